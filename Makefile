@@ -32,8 +32,10 @@ else
 	K3PROV_LAB=required $(BIN)/pytest -m lab -q
 endif
 
-bench: .venv/.run
-	$(BIN)/python -m benchmarks.offline_plan
+# One benchmark, or with no NAME all of them. Most need the lab.
+BENCHMARKS := $(notdir $(basename $(shell grep -l __main__ benchmarks/*.py)))
+bench: .venv/.dev
+	set -e; for name in $(or $(NAME),$(BENCHMARKS)); do $(BIN)/python -m benchmarks.$$name; done
 
 .venv/.run: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "k3prov needs Python 3.11 or newer: make PYTHON=python3.11")'

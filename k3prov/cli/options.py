@@ -1,9 +1,12 @@
-"""Options that several commands take."""
+"""Options that several commands take, and the two ways to run a command."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+
+if TYPE_CHECKING:
+    from k3prov.report import Report
 
 Command = Callable[..., Any]
 
@@ -11,14 +14,6 @@ limit = click.option("--limit", "-l", metavar="PATTERN", help="Only these hosts.
 engine = click.option("--engine", "only_engine", metavar="NAME", help="Only this engine.")
 
 _COMMON = (
-    click.option(
-        "--inventory",
-        "-i",
-        required=True,
-        multiple=True,
-        metavar="NAME_OR_PATH",
-        help="A name in ./inventories/ or a shipped one, or the path of any Ansible inventory.",
-    ),
     click.option("--strategy", metavar="NAME", help="Override k3prov_strategy."),
     click.option("--recipe", metavar="NAME_OR_PATH", help="Override k3prov_recipe."),
     click.option(
@@ -40,7 +35,35 @@ _COMMON = (
 )
 
 
-def common(command: Command) -> Command:
-    for option in reversed(_COMMON):
+def common(command: Command, *, needs_inventory: bool = True) -> Command:
+    inventory = click.option(
+        "--inventory",
+        "-i",
+        required=needs_inventory,
+        multiple=True,
+        metavar="NAME_OR_PATH",
+        help="A name in ./inventories/ or a shipped one, or the path of any Ansible inventory.",
+    )
+    for option in reversed((inventory, *_COMMON)):
         command = option(command)
     return command
+
+
+def common_or_none(command: Command) -> Command:
+    """For a command that can also work without an inventory."""
+    return common(command, needs_inventory=False)
+
+
+def run(command: str, **given: Any) -> None:
+    """Run the playbook of this name. An option named like a field of Options becomes its variable."""
+    # Ansible takes far longer to import than --help may.
+    from k3prov.cli.session import execute
+
+    raise SystemExit(execute(command, **given))
+
+
+def run_here(work: "Callable[[], Report]", as_json: bool) -> None:
+    """Run a command that touches no host."""
+    from k3prov.cli.outcome import conclude
+
+    raise SystemExit(conclude(work, as_json))

@@ -16,8 +16,15 @@ _STAGES = {
     "k3prov.cluster.judge": "Check",
     "k3prov.cluster.measure": "Measure",
     "k3prov.cluster.repairs": "Prepare",
+    "k3prov.cluster.image": "Image",
+    "k3prov.cluster.weights": "Weights",
     "k3prov.cluster.rollout": "Units",
+    "k3prov.cluster.flags": "Flags",
+    "k3prov.cluster.drain": "Drain",
     "k3prov.cluster.watch": "Launch",
+    "k3prov.cluster.smoke": "Smoke",
+    "k3prov.cluster.load": "Load",
+    "k3prov.cluster.diagnose": "Diagnose",
 }
 _LOGGED_EVERY_S = 10
 

@@ -68,9 +68,9 @@ def make_request(given: Mapping[str, Any]) -> Request:
     )
 
 
-def _literal(name: str, value: str | bool) -> str:
+def _literal(name: str, value: object) -> str:
     """A flag's value is text as typed, never a template."""
-    tag = "!unsafe " if isinstance(value, str) else ""
+    tag = "!unsafe " if isinstance(value, str | tuple | list) else ""
     return f"{PREFIX}{name}: {tag}{json.dumps(value, ensure_ascii=False)}\n"
 
 

@@ -9,11 +9,17 @@ from typing import Any
 
 import click
 
+from k3prov.cli.outcome import conclude
 from k3prov.cli.request import Request, make_request
-from k3prov.errors import InputError
-from k3prov.report import WRONG_INPUT, Report, falls_short, printable, wrong_input
+from k3prov.report import WRONG_INPUT, Report, falls_short, printable
 
-_INTERRUPTED = 130
+_GOES_ON = {
+    "apply": "Downloads and ranks that were started go on; apply again to finish.",
+    "restart": "Ranks that were started go on loading; apply to finish.",
+    "rollback": "Ranks that were started go on loading.",
+    "stage": "Downloads and copies that were started go on; stage again to follow them.",
+    "capacity": "Run it again to go on, or apply to put the original deployment back.",
+}
 
 
 def execute(command: str, **given: Any) -> int:
@@ -22,20 +28,13 @@ def execute(command: str, **given: Any) -> int:
     # Ansible will not start in the locale that scripts often set.
     if os.environ.get("LC_ALL") in ("C", "POSIX"):
         os.environ["LC_ALL"] = "C.UTF-8"
-    try:
+
+    def work() -> Report:
         request = make_request(given)
         with tempfile.TemporaryDirectory(prefix="k3prov-") as private:
-            report = _report(command, request, Path(private), given)
-    except InputError as error:
-        report = wrong_input(str(error))
-    except KeyboardInterrupt:
-        goes_on = (
-            " Ranks that were started go on loading; apply again to finish." if command == "apply" else ""
-        )
-        _show(falls_short(f"Interrupted.{goes_on}"), given["as_json"])
-        return _INTERRUPTED
-    _show(report, given["as_json"])
-    return report.status
+            return _report(command, request, Path(private), given)
+
+    return conclude(work, given["as_json"], _GOES_ON.get(command, ""))
 
 
 def _report(command: str, request: Request, private: Path, given: dict[str, Any]) -> Report:
@@ -64,12 +63,3 @@ def _offline_plan(request: Request, private: Path) -> Report:
     inventory = load_inventory(request, private)
     validate_input(inventory)
     return plan_report(assemble(inventory, {}))
-
-
-def _show(report: Report, as_json: bool) -> None:
-    if report.status == WRONG_INPUT:
-        click.echo(f"Error: {printable(report.text)}", err=True)
-    if as_json:
-        click.echo(report.as_json())
-    elif report.status != WRONG_INPUT:
-        click.echo(printable(report.text))

@@ -6,6 +6,7 @@ from typing import Protocol
 
 from k3prov import paths
 from k3prov.facts import attempt, known
+from k3prov.facts.answer import Answer as Answer
 from k3prov.facts.deployed import Deployed, read_deployed
 from k3prov.facts.journal import LogLine, read_journal
 from k3prov.facts.system import read_system
@@ -15,14 +16,6 @@ from k3prov.probe.manifest import Manifest
 from k3prov.probe.recording import Recording, Unread, UnreadError
 
 QUESTION = "The capital of France is"
-
-
-@dataclass(frozen=True)
-class Answer:
-    """`answered`, `loading` (it does not listen, or is not healthy), `silent` (timed out) or `error`."""
-
-    outcome: str
-    text: str  # the completion, or what went wrong
 
 
 class Remote(Protocol):

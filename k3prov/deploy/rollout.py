@@ -1,6 +1,5 @@
 """What must be done to each host to get from what stands there to the plan, or to nothing."""
 
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -9,12 +8,11 @@ from k3prov.cluster import Cluster
 from k3prov.deploy.container import takes_secrets
 from k3prov.deploy.files import host_files
 from k3prov.deploy.observe import Observation
+from k3prov.deploy.units import in_effect
 from k3prov.errors import InputError, unknown
 from k3prov.facts.deployed import Deployed
 from k3prov.probe.recording import Unread
 from k3prov.report.text import engine_title, listed
-
-_READY_TIMEOUT = re.compile(r"(VLLM_ENGINE_READY_TIMEOUT_S=|--worker-startup-timeout-secs )[0-9]+")
 
 
 @dataclass(frozen=True)
@@ -134,16 +132,11 @@ def tear_down(deployed: Mapping[str, Deployed], engine: str | None) -> Rollout:
     )
 
 
-def _in_effect(unit: str) -> str:
-    """How long a launch may take is no reason to stop one, least of all one that is taking long."""
-    return _READY_TIMEOUT.sub(r"\1", unit)
-
-
 def _stale(cluster: Cluster, files: Mapping[str, str], host: str, name: str) -> bool:
     deployed, path = cluster.deployed(host), paths.unit_file(name)
     old_secrets = not cluster.facts[host].secrets_current
     return (
-        _in_effect(deployed.files.get(path, "")) != _in_effect(files[path])
+        in_effect(deployed.files.get(path, "")) != in_effect(files[path])
         or not deployed.unit(name).running
         or (old_secrets and takes_secrets(cluster.inventory.hosts[host], cluster.services(host)[name]))
     )

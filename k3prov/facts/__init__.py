@@ -1,14 +1,16 @@
 """Facts: what a recording says about a host. Parsing happens here, on the controller."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from k3prov.facts.amd import Amd, read_amd
 from k3prov.facts.amd_smi import Metrics, read_metrics
+from k3prov.facts.answer import Answer
 from k3prov.facts.cdi import Cdi, read_cdi
 from k3prov.facts.daemons import Daemon, FabricManager, read_daemons, read_fabric_manager
 from k3prov.facts.deployed import Deployed, read_deployed
+from k3prov.facts.image_store import ImageStore, read_image_store
 from k3prov.facts.images import read_images
 from k3prov.facts.limits import Memlock, read_memlock
 from k3prov.facts.memory import Space, read_memory, read_shm
@@ -57,6 +59,9 @@ class Facts:
     own_name: tuple[str, ...] | Unread  # the addresses that the host's name resolves to
     images: dict[str, dict[str, str]] | Unread
     secrets_current: bool = False  # the host's file of secrets is what the inventory gives
+    stale_secrets: tuple[str, ...] = ()  # the paths of its other secret files that are not
+    image_store: ImageStore | Unread = field(default_factory=lambda: Unread("it was not read", absent=True))
+    answers: dict[str, Answer] = field(default_factory=dict)  # by service, where the probe also asked
 
 
 def read_facts(recording: Recording, model: str, model_path: str | None) -> Facts:
@@ -87,6 +92,7 @@ def read_facts(recording: Recording, model: str, model_path: str | None) -> Fact
         clock=attempt("date's output", lambda: read_clock(recording)),
         own_name=attempt("getent's output", lambda: read_own_name(recording)),
         images=attempt("the list of images", lambda: read_images(recording)),
+        image_store=attempt("the image store", lambda: read_image_store(recording)),
     )
 
 

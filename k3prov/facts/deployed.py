@@ -1,6 +1,7 @@
 """What an earlier apply left on a host, and what systemd says of it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 
 from k3prov import paths
 from k3prov.deploy.state import State, parse_state
@@ -25,6 +26,7 @@ class Deployed:
     files: dict[str, str]  # by path
     units: dict[str, Unit]  # by service
     state: State | None
+    notes: dict[str, str] = field(default_factory=dict)  # the text of each NAME.json in paths.NOTES, by NAME
 
     def unit(self, service: str) -> Unit:
         return self.units.get(service, Unit())
@@ -40,7 +42,7 @@ def read_deployed(recording: Recording) -> Deployed:
             continue
         unit = Unit(
             active_state=shown["ActiveState"],
-            enabled=shown.get("UnitFileState") == "enabled",
+            enabled=shown.get("UnitFileState") in ("enabled", "static"),
             exit_status=int(shown.get("ExecMainStatus", 0)),
             started_us=int(shown.get("ExecMainStartTimestampMonotonic", 0)),
         )
@@ -51,4 +53,14 @@ def read_deployed(recording: Recording) -> Deployed:
     if paths.STATE in recording.files:
         files[paths.STATE] = recording.file(paths.STATE)
         state = parse_state(files[paths.STATE])
-    return Deployed(files, units, state)
+    files |= {path: recording.file(path) for path in _matching(recording, f"{paths.service_folder('*')}/*")}
+    notes = {
+        path.rpartition("/")[2].removesuffix(".json"): text
+        for path in _matching(recording, f"{paths.NOTES}/*.json")
+        if isinstance(text := recording.files[path], str)
+    }
+    return Deployed(files, units, state, notes)
+
+
+def _matching(recording: Recording, pattern: str) -> list[str]:
+    return [path for path in recording.files if fnmatchcase(path, pattern)]

@@ -21,7 +21,11 @@ ANSIBLE_VARIABLES = (
     "inventory_dir",
     "inventory_file",
 )
-VARIABLES = (*(PREFIX + field.name for field in (*fields(Settings), *fields(Options))), *secrets.VARIABLES)
+VARIABLES = (
+    *(PREFIX + field.name for field in (*fields(Settings), *fields(Options))),
+    *secrets.VARIABLES,
+    secrets.REGISTRY_PASSWORD,
+)
 
 _DOCUMENTATION = ipaddress.ip_network("192.0.2.0/24")
 _Values = TypeVar("_Values", Settings, Options)
@@ -108,7 +112,6 @@ def _read_host(name: str, variables: Variables) -> Host:
     settings = replace(
         settings,
         recipe=_locate(settings.recipe, folder) if names_a_file(settings.recipe) else settings.recipe,
-        recording=settings.recording and _locate(settings.recording, folder),
         extra_env={key: text for key, text in settings.extra_env.items() if key not in hidden},
     )
     port = str(variables.get("ansible_port") or "")
@@ -134,6 +137,8 @@ def _read_values(kind: type[_Values], host: str, variables: Variables) -> _Value
         except ValueError as error:
             message = f"{PREFIX}{field.name} (on {host}) {error}"
             raise InputError(message if message.endswith("?") else f"{message}.") from None
+        if field.metadata.get("on_controller") and found[field.name]:
+            found[field.name] = _locate(found[field.name], Path(variables.get("inventory_dir") or "."))
     return kind(**found)
 
 

@@ -9,6 +9,7 @@ from k3prov.inventory import values
 
 API_KEY = "VLLM_API_KEY"
 VARIABLES = {"k3prov_api_key": API_KEY, "k3prov_hf_token": "HF_TOKEN"}
+REGISTRY_PASSWORD = "k3prov_registry_password"  # for the pull alone, so no engine gets it
 FLAGS = {"--api-key": "k3prov_api_key", "--hf-token": "k3prov_hf_token"}
 HIDDEN = "<hidden>"
 VAULTED = "vaulted extra_env"  # beside a host's variables: the entries whose value was a !vault string

@@ -1,28 +1,25 @@
-"""Every k3prov_* variable: its default, how it is read, and which hosts must agree on it."""
+"""Every k3prov_* variable. Those of the launch stand here, and the others under topics/."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 from k3prov.hardware import HARDWARE
 from k3prov.inventory import values
+from k3prov.inventory.declare import IMAGE, NAME, about, controller_file, variable
 from k3prov.inventory.secrets import is_secret
+from k3prov.inventory.topics.access import AccessSettings
+from k3prov.inventory.topics.capacity import CapacityOptions
+from k3prov.inventory.topics.image import ImageSettings
+from k3prov.inventory.topics.logs import LogOptions
+from k3prov.inventory.topics.recovery import RecoverySettings
+from k3prov.inventory.topics.smoke import SmokeOptions
+from k3prov.inventory.topics.weights import WeightsSettings
 
 PREFIX = "k3prov_"
-Scope = Literal["cluster", "pool", "host"]
 
-_NAME = values.matching(r"[A-Za-z0-9][A-Za-z0-9_.-]*", "a name of letters, digits, '_', '.' and '-'")
-_IMAGE = values.matching(r"[A-Za-z0-9][A-Za-z0-9_.:/@-]*", "an image's tag or digest")
 _REVISION = values.matching(r"\w[\w./-]*", "a branch, tag or commit")
 _INTERFACE = values.matching(r"[^\s/,]{1,15}", "the name of one network interface")
 _OFFLOAD = values.choice("none", "simple", "lmcache", "offloading_cpu", "offloading_fs")
-
-
-def _about(scope: Scope, read: values.Reader) -> dict[str, Any]:
-    return {"scope": scope, "read": read}
-
-
-def _variable(default: Any, scope: Scope, read: values.Reader) -> Any:
-    return field(default=default, metadata=_about(scope, read))
 
 
 def _offload(value: Any) -> str | None:
@@ -38,58 +35,62 @@ def _mirrors(value: Any) -> dict[str, str]:
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(AccessSettings, ImageSettings, RecoverySettings, WeightsSettings):
     """One host's variables, less the prefix. None leaves the choice to the recipe or to detection."""
 
-    recipe: str = _variable("kimi-k3", "cluster", values.line)  # a built-in name or an absolute path
-    variant: str = _variable("default", "cluster", values.line)
-    hardware: str | None = _variable(None, "cluster", values.choice(*HARDWARE))
-    interconnect: str | None = _variable(None, "cluster", values.choice("nvlink", "rdma", "tcp"))
-    features: tuple[str, ...] | None = _variable(None, "cluster", values.names)
-    kv_offload: str | None = _variable(None, "cluster", _offload)
-    port: int = _variable(8000, "cluster", values.integer(1, 65535))
-    ready_timeout: int = _variable(3600, "cluster", values.integer(1, 86400))
-    verbatim: bool = _variable(False, "cluster", values.boolean)
-    image: str | None = _variable(None, "cluster", _IMAGE)
-    revision: str | None = _variable(None, "cluster", _REVISION)
-    router_image: str | None = _variable(None, "cluster", _IMAGE)
-    router_args: tuple[str, ...] = _variable((), "cluster", values.arguments)
+    recipe: str = variable("kimi-k3", "cluster", values.line)  # a built-in name or an absolute path
+    variant: str = variable("default", "cluster", values.line)
+    hardware: str | None = variable(None, "cluster", values.choice(*HARDWARE))
+    interconnect: str | None = variable(None, "cluster", values.choice("nvlink", "rdma", "tcp"))
+    features: tuple[str, ...] | None = variable(None, "cluster", values.names)
+    kv_offload: str | None = variable(None, "cluster", _offload)
+    port: int = variable(8000, "cluster", values.integer(1, 65535))
+    ready_timeout: int = variable(3600, "cluster", values.integer(1, 86400))
+    verbatim: bool = variable(False, "cluster", values.boolean)
+    image: str | None = variable(None, "cluster", IMAGE)
+    revision: str | None = variable(None, "cluster", _REVISION)
+    router_image: str | None = variable(None, "cluster", IMAGE)
+    router_args: tuple[str, ...] = variable((), "cluster", values.arguments)
 
-    strategy: str | None = _variable(None, "pool", values.line)
-    replicas: int | None = _variable(None, "pool", values.integer(1, 10_000))
-    max_model_len: int | None = _variable(None, "pool", values.tokens)
-    kv_cache_dtype: str | None = _variable(None, "pool", _NAME)
-    decode_context_parallel: int | None = _variable(None, "pool", values.integer(1, 1024))
-    model_runner_v2: bool | None = _variable(None, "pool", values.boolean)
-    rust_frontend: bool | None = _variable(None, "pool", values.boolean)
-    aiter_a8w4: bool | None = _variable(None, "pool", values.boolean)
+    strategy: str | None = variable(None, "pool", values.line)
+    replicas: int | None = variable(None, "pool", values.integer(1, 10_000))
+    max_model_len: int | None = variable(None, "pool", values.tokens)
+    kv_cache_dtype: str | None = variable(None, "pool", NAME)
+    decode_context_parallel: int | None = variable(None, "pool", values.integer(1, 1024))
+    model_runner_v2: bool | None = variable(None, "pool", values.boolean)
+    rust_frontend: bool | None = variable(None, "pool", values.boolean)
+    aiter_a8w4: bool | None = variable(None, "pool", values.boolean)
 
-    extra_args: tuple[str, ...] = _variable((), "host", values.arguments)
-    extra_env: dict[str, str] = field(default_factory=dict, metadata=_about("host", values.mapping))
-    engine: str | None = _variable(None, "host", _NAME)
-    address: str | None = _variable(None, "host", values.address)
-    interface: str | None = _variable(None, "host", _INTERFACE)
-    model_path: str | None = _variable(None, "host", values.host_path)
-    runtime: str | None = _variable(None, "host", values.choice("docker", "podman"))
-    container_args: tuple[str, ...] = _variable((), "host", values.arguments)
-    ulimits: dict[str, str] | None = field(default=None, metadata=_about("host", values.mapping))
-    waive: tuple[str, ...] = _variable((), "host", values.names)
-    mirrors: dict[str, str] = field(default_factory=dict, metadata=_about("host", _mirrors))
-    recording: str | None = _variable(None, "host", values.line)  # an absolute path
+    extra_args: tuple[str, ...] = variable((), "host", values.arguments)
+    extra_env: dict[str, str] = field(default_factory=dict, metadata=about("host", values.mapping))
+    engine: str | None = variable(None, "host", NAME)
+    address: str | None = variable(None, "host", values.address)
+    interface: str | None = variable(None, "host", _INTERFACE)
+    model_path: str | None = variable(None, "host", values.host_path)
+    runtime: str | None = variable(None, "host", values.choice("docker", "podman"))
+    container_args: tuple[str, ...] = variable((), "host", values.arguments)
+    ulimits: dict[str, str] | None = field(default=None, metadata=about("host", values.mapping))
+    waive: tuple[str, ...] = variable((), "host", values.names)
+    mirrors: dict[str, str] = field(default_factory=dict, metadata=about("host", _mirrors))
+    recording: str | None = controller_file("host")
 
 
 @dataclass(frozen=True)
-class Options:
+class Options(CapacityOptions, LogOptions, SmokeOptions):
     """A command's flags, which ansible-playbook takes as variables."""
 
-    out: str | None = _variable(None, "cluster", values.line)
-    yes: bool = _variable(False, "cluster", values.boolean)
-    offline: bool = _variable(False, "cluster", values.boolean)
-    compare: bool = _variable(False, "cluster", values.boolean)
-    shell: bool = _variable(False, "cluster", values.boolean)
-    deep: bool = _variable(False, "cluster", values.boolean)
-    scrub: bool = _variable(False, "cluster", values.boolean)
-    drivers: bool = _variable(False, "cluster", values.boolean)
-    reboot: bool = _variable(False, "cluster", values.boolean)
-    lines: int = _variable(100, "cluster", values.integer(1, 100_000))
-    only_engine: str | None = _variable(None, "cluster", _NAME)
+    out: str | None = variable(None, "cluster", values.line)
+    yes: bool = variable(False, "cluster", values.boolean)
+    offline: bool = variable(False, "cluster", values.boolean)
+    compare: bool = variable(False, "cluster", values.boolean)
+    shell: bool = variable(False, "cluster", values.boolean)
+    deep: bool = variable(False, "cluster", values.boolean)
+    scrub: bool = variable(False, "cluster", values.boolean)
+    drivers: bool = variable(False, "cluster", values.boolean)
+    reboot: bool = variable(False, "cluster", values.boolean)
+    lines: int = variable(100, "cluster", values.integer(1, 100_000))
+    only_engine: str | None = variable(None, "cluster", NAME)
+    upgrade: bool = variable(False, "cluster", values.boolean)
+    verify: bool = variable(False, "cluster", values.boolean)
+    no_rollback: bool = variable(False, "cluster", values.boolean)
+    drain_timeout: int = variable(600, "cluster", values.integer(0, 86400))

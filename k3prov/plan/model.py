@@ -20,6 +20,8 @@ class Service:
     gpus: bool = True
     after: tuple[str, ...] = ()  # services of the same host that must start first
     volumes: tuple[str, ...] = ()  # host folders that it writes to, mounted at the same path
+    files: dict[str, str] = field(default_factory=dict)  # its configuration, by name in paths.service_folder
+    reload: tuple[str, ...] = ()  # run in its container, this takes up new files without a restart
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from k3prov import paths
+from k3prov.probe import image_store
 
 
 def _script(name: str, script: str) -> str:
@@ -122,7 +123,15 @@ class Manifest:
     commands: tuple[str, ...]
 
 
-DEPLOYED = Manifest((paths.STATE, f"{paths.UNITS}/k3prov-*.service"), (UNITS, USER_ID))
+DEPLOYED = Manifest(
+    (
+        paths.STATE,
+        f"{paths.UNITS}/k3prov-*.service",
+        f"{paths.service_folder('*')}/*",
+        f"{paths.NOTES}/*.json",
+    ),
+    (UNITS, USER_ID),
+)
 
 _FILES = (
     *(OS_RELEASE, MEMINFO, MODULES, NVIDIA_PARAMETERS),
@@ -188,4 +197,7 @@ def everything(model: str, model_path: str | None) -> Manifest:
     else:
         config = f"{glob.escape(snapshots(model))}/*/config.json"
         weights = [CACHE_SPACE, CACHE_USE, listing(snapshots(model), depth=2)]
-    return Manifest((*_FILES, *DEPLOYED.files, config), (*_COMMANDS, *DEPLOYED.commands, *weights))
+    return Manifest(
+        (*_FILES, *DEPLOYED.files, *image_store.FILES, config),
+        (*_COMMANDS, *DEPLOYED.commands, *image_store.COMMANDS, *weights),
+    )

@@ -57,4 +57,7 @@ class ActionModule(Action):
         except UnreadError as error:
             return error.unread, None
         facts = read_facts(recording, model, model_path)
-        return replace(facts, secrets_current=remote.secrets_current), recording
+        return (
+            replace(facts, secrets_current=remote.secrets_current, stale_secrets=remote.stale_secrets),
+            recording,
+        )

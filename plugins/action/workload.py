@@ -18,11 +18,11 @@ from k3prov.probe.recording import UnreadError
 
 class Worker(Remote):
     def start(self, order: Order) -> None:
-        self._run("workload", order=json.dumps(asdict(order)), state="started")
+        self.run("workload", order=json.dumps(asdict(order)), state="started")
 
     def collect(self, order: Order) -> dict[str, Outcome]:
         ticket = json.dumps({"run_id": order.run_id, "seconds": order.seconds})
-        results = self._run("workload", order=ticket, state="collected")["jobs"]
+        results = self.run("workload", order=ticket, state="collected")["jobs"]
         for result in results.values():
             result["output"] = redact(result["output"], self.secrets)
         return {name: read_outcome(job, results[name]) for name, job in order.jobs.items()}

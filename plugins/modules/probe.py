@@ -150,12 +150,13 @@ def main() -> None:
             "files": {"type": "list", "elements": "str", "required": True},
             "commands": {"type": "list", "elements": "str", "required": True},
             "deadline": {"type": "float", "required": True},
-            "digest_of": {"type": "str", "required": True},
+            "digest_of": {"type": "list", "elements": "str", "required": True},
         },
         supports_check_mode=True,
     )
     found = collect(module.params["files"], module.params["commands"], module.params["deadline"])
-    module.exit_json(changed=False, digest=digest(module.params["digest_of"]), **found)
+    digests = {path: digest(path) for path in module.params["digest_of"]}
+    module.exit_json(changed=False, digests=digests, **found)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,8 @@ from .action import Action
 # isort: split
 from k3prov import paths
 from k3prov.deploy.observe import QUESTION, Answer
-from k3prov.inventory.secrets import env_file, redact, secrets_of
+from k3prov.deploy.secret_files import secret_files
+from k3prov.inventory.secrets import redact, secrets_of
 from k3prov.probe.manifest import Manifest
 from k3prov.probe.recording import Recording, UnreadError, load_recording
 
@@ -25,30 +26,36 @@ class Remote:
         self._action = action
         self._recording = action.inventory.hosts[host].settings.recording
         self.secrets: Mapping[str, str] = secrets_of(action.variables_of(host))
+        self._host = action.inventory.hosts[host]
         self.secrets_current = False
+        self.stale_secrets: tuple[str, ...] = ()
         self.ansible_facts: dict[str, Any] = {}  # the Python that Ansible found, so that it looks only once
 
     def read(self, wanted: Manifest) -> Recording:
         if self._recording:
             return load_recording(self._recording)
-        result = self._run(
+        private = secret_files(self._host, self.secrets)
+        result = self.run(
             "probe",
             files=list(wanted.files),
             commands=list(wanted.commands),
             deadline=_DEADLINE_S,
-            digest_of=paths.SECRETS,
+            digest_of=list(private),
         )
-        self.secrets_current = result["digest"] == hashlib.sha256(env_file(self.secrets).encode()).hexdigest()
+        digests = {path: hashlib.sha256(text.encode()).hexdigest() for path, text in private.items()}
+        self.stale_secrets = tuple(path for path in private if result["digests"][path] != digests[path])
+        self.secrets_current = paths.SECRETS not in self.stale_secrets
         return Recording(result["files"], result["commands"])
 
     def ask(self, address: str, port: int, model: str, timeout: int) -> Answer:
         if self._recording:
             return Answer("silent", "a recording cannot be asked")
         question = {"address": address, "port": port, "model": model, "prompt": QUESTION}
-        result = self._run("completion", **question, timeout=timeout, env_file=paths.SECRETS)
+        result = self.run("completion", **question, timeout=timeout, env_file=paths.SECRETS)
         return Answer(result["outcome"], result["text"])
 
-    def _run(self, module: str, **arguments: Any) -> dict[str, Any]:
+    def run(self, module: str, **arguments: Any) -> dict[str, Any]:
+        """One of the collection's modules. Its failure, like a lost connection, is an UnreadError."""
         try:
             result: dict[str, Any] = self._action._execute_module(
                 f"k3prov.cluster.{module}", arguments, task_vars=self._action.vars

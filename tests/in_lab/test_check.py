@@ -56,7 +56,7 @@ def test_a_recording_tells_the_containers_processes_from_others(cluster, tmp_pat
         own = read_own_processes(load_recording(out / f"{name}.json"))
         assert int(pid) in own and len(own) <= 2
         cluster.run(host, f"{engine} kill k3prov-vllm")
-    assert not any("10.213.77." in path.read_text() for path in out.rglob("*") if path.is_file())
+    assert not any(f"{lab.PREFIX}." in path.read_text() for path in out.rglob("*") if path.is_file())
     replayed = by_check(k3prov_json("check", "-i", out / "hosts.yml"))
     assert replayed["host-02", "image.architecture"]["status"] == "pass"
 

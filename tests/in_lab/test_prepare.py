@@ -88,7 +88,7 @@ def test_trays_get_a_driver_and_imex_while_a_busy_one_is_left_alone(cluster, sit
     give_old_driver(cluster, site, "n2")
     give_old_driver(cluster, site, "n3")
     sh(cluster, "n3", f"touch {vendor.BUSY}")
-    sh(cluster, "n2", f"mkdir /etc/nvidia-imex && echo 10.213.77.99 > {manifest.IMEX_NODES}")
+    sh(cluster, "n2", f"mkdir /etc/nvidia-imex && echo {lab.PREFIX}.99 > {manifest.IMEX_NODES}")
     groups = {"vllm": ["n1", "n2"], "spare": ["n3"]}
     path = inventory(["n1", "n2", "n3"], groups, hardware="gb300", waive=NOT_IN_THE_LAB)
     busy = sh(cluster, "n3", STATE)
@@ -103,7 +103,7 @@ def test_trays_get_a_driver_and_imex_while_a_busy_one_is_left_alone(cluster, sit
         versions = "dpkg-query -W -f '${Version}\\n' nvidia-open nvidia-dkms-open nvidia-imex"
         assert sh(cluster, host, versions).split() == [f"{DEFAULT}-1"] * 3
         assert sh(cluster, host, f"cat {manifest.IMEX_NODES}").split() == [
-            f"10.213.77.{last}" for last in (99, 11, 12, 13)
+            f"{lab.PREFIX}.{last}" for last in (99, 11, 12, 13)
         ]
         assert "Inst nvidia" not in sh(cluster, host, "apt-get dist-upgrade --simulate")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from . import cgroups
 from .host import Host
-from .names import SOURCE
+from .names import NUMBER, SOURCE
 from .network import BRIDGE
 from .shell import LabError, tail, wait_until
 
@@ -30,7 +30,7 @@ def start(host: Host, tree: Path, read_only: Mapping[str, Path]) -> subprocess.P
     argv = [
         *("unshare", "--mount", "sh", SOURCE / "files" / "boot.sh", tree, *cgroups.create(host.name), "--"),
         *NSPAWN_OPTIONS,
-        f"--machine=k3lab-{host.name}",
+        f"--machine=k3lab{NUMBER}-{host.name}",
         f"--hostname={host.name}",
         *(f"--bind={host.folder / name}:{path}" for name, path in STORES.items()),
         *(f"--bind-ro={source}:{path}" for path, source in read_only.items()),

@@ -5,9 +5,8 @@ import os
 import signal
 from pathlib import Path
 
+from .names import INSTANCE
 from .shell import LabError, wait_until
-
-NAME = "k3prov-lab"
 
 
 def create(host: str) -> list[Path]:
@@ -50,7 +49,7 @@ def _signal(number: int, only: str | None = None) -> None:
             # The descriptor pins the process, so its id cannot be reused between the check and the signal.
             descriptor = os.pidfd_open(pid)
             try:
-                ours = f":/{NAME}/" in Path(f"/proc/{pid}/cgroup").read_text()
+                ours = f":/{INSTANCE}/" in Path(f"/proc/{pid}/cgroup").read_text()
                 if ours and only in (None, Path(f"/proc/{pid}/comm").read_text().strip()):
                     signal.pidfd_send_signal(descriptor, number)
             finally:
@@ -68,7 +67,7 @@ def _roots() -> list[Path]:
     for line in Path("/proc/self/mounts").read_text().splitlines():
         _, path, kind, options, *_ = line.split()
         if path.startswith("/sys/fs/cgroup") and (kind == "cgroup2" or "name=systemd" in options.split(",")):
-            roots.append(Path(path) / NAME)
+            roots.append(Path(path) / INSTANCE)
     if not roots:
         raise LabError("the lab needs cgroups mounted under /sys/fs/cgroup")
     return roots

@@ -13,7 +13,7 @@ from pathlib import Path
 from . import boot, cgroups, disk, environments, lease, network, trees
 from .host import Host
 from .images import archive
-from .names import HF_CACHE, IMAGES, KINDS, MAX_HOSTS, MODEL_PATH, VLLM_ENV, lab_dir
+from .names import HF_CACHE, IMAGES, KINDS, MAX_HOSTS, MODEL_PATH, VLLM_ENV, run_dir
 from .programs import install_programs
 from .shell import LabError
 
@@ -78,7 +78,7 @@ def up(kinds: Sequence[str], images: Sequence[str], owner: int) -> Lab:
     """Boot hosts n1, n2 and so on. Nobody else can take the lab while process `owner` lives."""
     _validate(kinds, images)
     tree, read_only = setup(images)
-    folder = lab_dir() / "run"
+    folder = run_dir()
     lab = _describe(folder, kinds)
     with lease.exclusive():
         if (held := lease.read()) and held.is_live():
@@ -151,6 +151,6 @@ def _clean() -> None:
     if (held := lease.read()) and Path(held.folder).exists():
         shutil.rmtree(held.folder)
     # The lease is lost when the machine restarts, but the hosts' disks are not.
-    if (lab_dir() / "run").exists():
-        shutil.rmtree(lab_dir() / "run")
+    if (run_dir()).exists():
+        shutil.rmtree(run_dir())
     lease.release()

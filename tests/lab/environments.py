@@ -18,6 +18,7 @@ SITE_PACKAGES = "lib/python3.11/site-packages"
 VLLM_WHEEL = SOURCE / "files" / "vllm-wheel.txt"
 ROUTER_WHEEL = SOURCE / "files" / "router-wheel.txt"
 TORCH = "torch==2.13.0"
+HUB_CLIENT = "huggingface_hub>=1,<2"
 
 MODEL_CACHE_NAME = "models--" + MODEL_ID.replace("/", "--")
 DOWNLOAD = """
@@ -55,6 +56,18 @@ def router() -> Path:
         call(folder / "bin/python", "-c", "import vllm_router.launch_router")
 
     return cached("router", build, ROUTER_WHEEL.read_text())
+
+
+def hub_client() -> Path:
+    """Return a folder of packages with Hugging Face's client, which every vLLM image has too."""
+
+    def build(folder: Path) -> None:
+        install("python3-venv")
+        call(PYTHON, "-m", "venv", folder / "env")
+        _pip(folder / "env", "--target", str(folder / "packages"), HUB_CLIENT)
+        shutil.rmtree(folder / "env")
+
+    return cached("hub-client", build, HUB_CLIENT) / "packages"
 
 
 def model() -> Path:

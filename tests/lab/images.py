@@ -38,7 +38,8 @@ def archive(name: str) -> Path:
     if name == "standin":
         sources = sorted((SOURCE / "standin").glob("*.py"))
         files = {f"/opt/standin/{source.name}": source.read_text() for source in sources}
-        return _image(name, ["vllm", "serve"], {**files, "/usr/local/bin/vllm": STANDIN_SCRIPT}, {})
+        packages = {"/usr/local/lib/python3.11/dist-packages": environments.hub_client()}
+        return _image(name, ["vllm", "serve"], {**files, "/usr/local/bin/vllm": STANDIN_SCRIPT}, packages)
     if name == "vllm":
         files = {"/usr/local/bin/vllm": VLLM_SCRIPT, "/usr/local/bin/python3": VLLM_PYTHON_SCRIPT}
         return _image(name, ["vllm", "serve"], files, {})

@@ -1,4 +1,4 @@
-"""Who holds the lab. A machine has one lab, since its bridge and cgroups have fixed names."""
+"""Who holds the lab. A machine has one lab of each number, since its bridge and cgroups have fixed names."""
 
 import contextlib
 import fcntl
@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from .names import INSTANCE
 from .shell import LabError
 
-FOLDER = Path("/run/k3prov-lab")
+FOLDER = Path("/run", INSTANCE)
 FILE = FOLDER / "lease.json"
 
 

@@ -14,9 +14,14 @@ KINDS = {"docker": ("docker",), "podman": ("podman",), "both": ("docker", "podma
 MAX_HOSTS = 8
 OPERATOR = "operator"
 
+# Labs of different numbers run side by side, each with a subnet, a bridge and cgroups of its own.
+NUMBER = int(os.environ.get("K3PROV_LAB_NUMBER") or 0)
+INSTANCE = f"k3prov-lab-{NUMBER}" if NUMBER else "k3prov-lab"
+
 # The hosts share one subnet with the machine. Host n1 has .11, n2 has .12, and so on.
-SUBNET = "10.213.77.0/24"
-MACHINE_ADDRESS = "10.213.77.1"
+PREFIX = f"10.213.{77 + NUMBER}"
+SUBNET = f"{PREFIX}.0/24"
+MACHINE_ADDRESS = f"{PREFIX}.1"
 INTERFACE = "eth0"
 
 # On hosts that were booted with the `vllm` image.
@@ -34,3 +39,8 @@ RECIPE = SOURCE / "recipes" / "smollm2.yaml"
 def lab_dir() -> Path:
     """Return the folder for everything that is built or booted."""
     return Path(os.environ.get("K3PROV_LAB_DIR") or "/var/tmp/k3prov-lab").resolve()
+
+
+def run_dir() -> Path:
+    """Return the folder for the disks of this lab's hosts."""
+    return lab_dir() / (f"run-{NUMBER}" if NUMBER else "run")

@@ -3,10 +3,10 @@
 import ipaddress
 import json
 
-from .names import MACHINE_ADDRESS, SUBNET
+from .names import MACHINE_ADDRESS, NUMBER, SUBNET
 from .shell import LabError, call
 
-BRIDGE = "k3lab0"
+BRIDGE = f"k3lab{NUMBER}"
 NETWORK = ipaddress.IPv4Network(SUBNET)
 
 

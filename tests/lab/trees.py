@@ -11,7 +11,7 @@ SLIM = tuple(f"--dpkgopt=path-exclude=/usr/share/{folder}/*" for folder in ("doc
 
 HOST_PACKAGES = (
     "systemd,systemd-sysv,dbus,openssh-server,sudo,python3,iproute2,nftables,procps,curl,ca-certificates,"
-    "docker.io,podman,crun,catatonit"
+    "docker.io,podman,crun,catatonit,rsync,openssl"
 )
 HOST_SCRIPT = f"""
 useradd --create-home --no-user-group --shell /bin/bash --password '*' {OPERATOR}

@@ -1,0 +1,1 @@
+"""The commands. Each module imports only click until its command runs, so that --help is quick."""

@@ -1,0 +1,5 @@
+"""`capacity`."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

@@ -1,0 +1,53 @@
+"""The commands that come before a launch."""
+
+from typing import Any
+
+import click
+
+from k3prov.cli import options
+
+
+@click.command()
+@options.common
+@click.option("--offline", is_flag=True, help="Touch no host. Needs k3prov_hardware.")
+@click.option("--compare", is_flag=True, help="Show every layout that the hosts allow, and how each fits.")
+@click.option("--shell", is_flag=True, help="Print each host's container command, ready to paste.")
+def plan(**given: Any) -> None:
+    """Show each host's launch, and whether the model fits."""
+    if given["compare"] and given["shell"]:
+        raise click.UsageError("Choose one of --compare and --shell.")
+    options.run("plan", **given)
+
+
+@click.command()
+@options.common
+@options.limit
+@click.option("--deep", is_flag=True, help="Also measure the fabric. Refused while an engine runs.")
+def check(**given: Any) -> None:
+    """Hold the hosts against the plan. Changes nothing."""
+    options.run("check", **given)
+
+
+@click.command()
+@options.common
+@options.limit
+@click.option("--out", required=True, metavar="DIR", help="The folder for HOST.json and hosts.yml.")
+@click.option("--scrub", is_flag=True, help="Replace names, addresses, serials and UUIDs.")
+def record(**given: Any) -> None:
+    """Save what check reads, to replay it without the hosts."""
+    options.run("record", **given)
+
+
+@click.command()
+@options.common
+@options.limit
+@click.option("--drivers", is_flag=True, help="Also install the GPU driver and what goes with it.")
+@click.option("--reboot", is_flag=True, help="Reboot the hosts that need it.")
+@click.option("--check", is_flag=True, help="Show the list, and change nothing.")
+@click.option("--yes", "-y", is_flag=True, help="Go ahead without asking.")
+def prepare(**given: Any) -> None:
+    """Install what check found missing."""
+    options.run("prepare", **given)
+
+
+COMMANDS: tuple[click.Command, ...] = (plan, check, record, prepare)

@@ -1,0 +1,5 @@
+"""`init`."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

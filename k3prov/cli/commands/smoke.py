@@ -1,0 +1,5 @@
+"""`smoke`."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

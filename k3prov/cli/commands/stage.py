@@ -1,0 +1,5 @@
+"""`stage`."""
+
+import click
+
+COMMANDS: tuple[click.Command, ...] = ()

@@ -1,0 +1,84 @@
+"""The systemd unit of a service."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+
+import jinja2
+
+from k3prov import paths
+from k3prov.cluster import Cluster
+from k3prov.deploy import weights
+from k3prov.deploy.container import container_argv, runtime_of
+from k3prov.plan.model import Service
+from k3prov.report.text import engine_title
+
+_READY_TIMEOUT = re.compile(r"(VLLM_ENGINE_READY_TIMEOUT_S=|--worker-startup-timeout-secs )[0-9]+")
+_PLAIN = re.compile(r"[A-Za-z0-9_@+=:,./-]+")
+_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r", "\t": "\\t", "%": "%%"})
+
+
+def quote(word: str) -> str:
+    """One word of a unit's setting. systemd would expand `%` and split at spaces."""
+    return word if _PLAIN.fullmatch(word) else f'"{word.translate(_ESCAPES)}"'
+
+
+def quote_argument(word: str) -> str:
+    """One word of a command, in which systemd would expand `$` too."""
+    return quote(word.replace("$", "$$"))
+
+
+def by_flag(argv: Sequence[str]) -> list[list[str]]:
+    """A command cut before each flag, so that it reads and diffs well with a part on each line."""
+    parts: list[list[str]] = []
+    for word in argv:
+        is_image = bool(parts) and parts[-1][0] == "--entrypoint" and len(parts[-1]) == 2
+        if not parts or is_image or re.match(r"--?[A-Za-z]", word):
+            parts.append([])
+        parts[-1].append(word)
+    return parts
+
+
+def in_effect(unit: str) -> str:
+    """How long a launch may take is no reason to stop one, least of all one that is taking long."""
+    return _READY_TIMEOUT.sub(r"\1", unit)
+
+
+def describe(cluster: Cluster, host: str, service: Service) -> str:
+    if service.name != "vllm":
+        return service.name
+    engine = cluster.engines[host]
+    return f"vllm, rank {engine.hosts.index(host)} of {engine_title(engine.name)}"
+
+
+@cache
+def _template() -> jinja2.Template:
+    loader = jinja2.PackageLoader(__package__)
+    environment = jinja2.Environment(
+        loader=loader, trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined
+    )
+    return environment.get_template("service.j2")
+
+
+def service_unit(cluster: Cluster, host: str, service: Service) -> str:
+    runtime = runtime_of(cluster, host).name
+    wants = ["network-online.target", *(["docker.service"] if runtime == "docker" else [])]
+    after = [*wants, *map(paths.unit, service.after)]
+    if service.gpus and cluster.planned()[0].hardware.brand == "nvidia":
+        after += ["nvidia-fabricmanager.service", "nvidia-imex.service"]
+    mounts = [*weights.mounts(cluster, host, service), *service.volumes]
+    return _template().render(
+        description=describe(cluster, host, service),
+        container=paths.container(service.name),
+        runtime=runtime,
+        wants=wants,
+        after=after,
+        mounts=map(quote, mounts),
+        before=[
+            " ".join(map(quote_argument, argv)) for argv in weights.preconditions(cluster, host, service)
+        ],
+        reload=" ".join(map(quote_argument, service.reload)),
+        command=[
+            " ".join(map(quote_argument, part)) for part in by_flag(container_argv(cluster, host, service))
+        ],
+    )

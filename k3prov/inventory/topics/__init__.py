@@ -1,0 +1,1 @@
+"""The variables of each part of k3prov. Settings and Options join them."""

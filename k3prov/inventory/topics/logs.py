@@ -1,0 +1,8 @@
+"""The variables for `logs` and `diagnose`."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogOptions:
+    pass

@@ -1,0 +1,1 @@
+"""The watchdog, which restarts an engine whole without the controller."""

@@ -1,0 +1,1 @@
+"""Bringing the images and the weights to the hosts."""

@@ -1,0 +1,6 @@
+---
+# For a role that has changed the hosts, or waited long enough for them to change.
+- name: Hosts are read again
+  k3prov.cluster.probe:
+  any_errors_fatal: true
+  register: _probe_host
