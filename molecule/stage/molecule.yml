@@ -1,0 +1,6 @@
+---
+ansible:
+  playbooks:
+    converge: converge.yml
+    create: ../lab/create.yml
+    destroy: ../lab/destroy.yml
