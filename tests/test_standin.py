@@ -255,3 +255,31 @@ def test_decode_needs_the_prefill_instance_that_made_the_offer(start: Start) -> 
     prefill.process.kill()
     prefill.process.wait()
     assert decode.ask("/v1/chat/completions", second)[0] == 500
+
+
+def test_a_slow_request_holds_its_seat_and_makes_progress(start: Start) -> None:
+    rank = start("--max-num-seqs 1 --max-model-len 1K").ready()
+
+    def metric(name: str) -> float:
+        return float(rank.ask("/metrics")[1].split(f"vllm:{name}{{")[1].split()[1])
+
+    for _ in range(2):
+        with pytest.raises(TimeoutError):
+            rank.ask("/v1/chat/completions", {**CHAT, "standin_seconds": 600}, timeout=0.1)
+    assert wait_until(lambda: (metric("num_requests_running"), metric("num_requests_waiting")) == (1, 1), 20)
+    assert wait_until(lambda: metric("iteration_tokens_total_count") > 1, 20)
+    assert metric("kv_cache_usage_perc") > 0
+    assert rank.ask("/v1/completions", {"prompt": "word " * 1024})[0] == 400
+
+
+def test_a_fault_can_be_set_while_it_serves(start: Start) -> None:
+    rank = start().ready()
+    rank.json("/standin", {"fault": "noise"})
+    assert set(rank.answer()) == {"!"}
+    rank.json("/standin", {"fault": "die"})
+    assert rank.process.wait(20) == 0
+
+
+def test_loading_fails_in_vllms_words(start: Start) -> None:
+    assert start("--standin-exit").dies_with("CUDA out of memory")
+    assert start("--max-model-len 4096", STANDIN_KV_TOKENS="2048").dies_with("model length is 2048")

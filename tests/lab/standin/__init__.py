@@ -1,1 +1,26 @@
-"""A quick stand-in for `vllm serve`. It runs in an image, so it imports only the standard library."""
+"""A quick stand-in for `vllm serve`. It runs in an image, so it imports only the standard library.
+
+Loading:
+    STANDIN_LOAD_S=N       It takes N seconds.
+    STANDIN_KV_TOKENS=N    The cache holds N tokens, and a larger `--max-model-len` fails in vLLM's words.
+    --standin-exit         It fails as vLLM does when the GPU's memory runs out.
+    STANDIN_FAIL=exit      It prints a traceback and exits 1.
+    STANDIN_FAIL=hang      It never ends.
+
+Answers. Set at the start by `STANDIN_FAIL=NAME` or `--standin-fail NAME` (on the hosts that
+`STANDIN_FAIL_RANK` names), or until the next restart by `POST /standin` with `{"fault": NAME or null}`:
+    error                  /health is 200, and completions are 500.
+    empty                  Completions have no text.
+    noise                  Completions are "!!!!", as a model's are once its logits are NaN.
+    garble                 Completions are scraps of several scripts.
+    die                    (POST only) The process exits with status 0, as vLLM does when its core dies.
+
+Slow requests. Tokens are spread over the time. The engine steps meanwhile, so a frozen rank stalls it:
+    STANDIN_REQUEST_S=N    Every request takes N seconds.
+    "standin_seconds": N   In the body, or as the header `X-Standin-Seconds`, which also passes a router.
+    --max-num-seqs N       Further requests wait their turn.
+
+A prompt has one token for each word, also at `/tokenize`. `--max-model-len` refuses a longer request,
+and `ignore_eos` fills `max_tokens`. `/metrics` has the counters and gauges in `scheduler.METRICS`;
+with STANDIN_FRONTEND=rust it lacks `vllm:iteration_tokens_total_count`, as vLLM's Rust frontend does.
+"""

@@ -1,23 +1,36 @@
 """The bodies of completion responses, in the OpenAI format."""
 
+import itertools
 import time
 import uuid
 from typing import Any
 
 ANSWER = ("The", " capital", " of", " France", " is", " Paris", ".")
+WRONG = {"empty": (), "noise": ("!",), "garble": ("ĠĠ", " 的的", "\ufffd", "аци", "_{\\", " zxq", "่า")}
+
+
+def prompt_tokens(request: dict[str, Any]) -> int:
+    """Count a word as a token."""
+    parts = (
+        [each.get("content") for each in request["messages"]]
+        if "messages" in request
+        else [request["prompt"]]
+    )
+    return sum(len(str(part).split()) for part in parts)
 
 
 class Completion:
     """The answer to one request. It is the same whatever the prompt."""
 
-    def __init__(self, request: dict[str, Any], model: str, *, chat: bool, empty: bool) -> None:
+    def __init__(self, request: dict[str, Any], model: str, *, chat: bool, fault: str | None) -> None:
         """Cut the answer to the request's limit."""
         limit = request.get("max_completion_tokens") or request.get("max_tokens") or len(ANSWER)
         self.id = f"{'chatcmpl' if chat else 'cmpl'}-{uuid.uuid4().hex}"
-        self.tokens = () if empty else ANSWER[:limit]
-        prompt = [message.get("content") for message in request["messages"]] if chat else [request["prompt"]]
-        self.prompt_tokens = sum(len(str(part).split()) for part in prompt)
-        self._finish = "length" if 0 < len(self.tokens) < len(ANSWER) else "stop"
+        endless = request.get("ignore_eos") or fault in WRONG
+        source = WRONG.get(fault or "", ANSWER)
+        self.tokens = tuple(itertools.islice(itertools.cycle(source) if endless else source, limit))
+        self.prompt_tokens = prompt_tokens(request)
+        self._finish = "length" if self.tokens and (endless or limit < len(ANSWER)) else "stop"
         self._model = model
         self._chat = chat
         self._stream_usage = (request.get("stream_options") or {}).get("include_usage")

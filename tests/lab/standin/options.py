@@ -42,6 +42,13 @@ class Options:
         return int(self.text(flag, str(default)))
 
     @property
+    def max_model_len(self) -> int | None:
+        """The longest request, where a number was given."""
+        found = re.fullmatch(r"([0-9.]+)([kKmM]?)", self.text("--max-model-len", ""))
+        units = {"": 1, "k": 10**3, "K": 2**10, "m": 10**6, "M": 2**20}
+        return int(float(found[1]) * units[found[2]]) if found else None
+
+    @property
     def served_names(self) -> list[str]:
         """The names that requests may give as their model."""
         return self.flags.get("--served-model-name") or [self.model]

@@ -4,24 +4,18 @@ import json
 import os
 import socketserver
 import sys
-import threading
-from collections import Counter
+from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
-from .completions import Completion
+from .completions import Completion, prompt_tokens
 from .log import log
 from .nixl import SideChannel
 from .options import Options
 from .peers import Follower, Head
+from .scheduler import Scheduler
 
-COMPLETIONS = ("/v1/completions", "/v1/chat/completions")
-METRICS = {
-    "vllm:request_success_total": "requests",
-    "vllm:prompt_tokens_total": "prompt_tokens",
-    "vllm:generation_tokens_total": "generation_tokens",
-    "vllm:iteration_tokens_total_count": "generation_tokens",
-}
+COMPLETIONS = ("/v1/completions", "/v1/chat/completions", "/invocations")
 
 
 class Server(socketserver.ThreadingTCPServer):
@@ -39,8 +33,8 @@ class Server(socketserver.ThreadingTCPServer):
         super().__init__(address, Handler, bind_and_activate=False)
         self.server_bind()
         self.options = options
-        self.counts = Counter(requests=0, prefills=0, decodes=0)
-        self._counting = threading.Lock()
+        self.scheduler = Scheduler(options.number("--max-num-seqs", 1024))
+        self.fault: str | None = None
 
     def serve(self, engine: Head | Follower, side_channel: SideChannel | None) -> None:
         """Answer requests until the process ends."""
@@ -50,31 +44,26 @@ class Server(socketserver.ThreadingTCPServer):
         print("INFO:     Application startup complete.", flush=True)
         self.serve_forever()
 
-    def count(self, **amounts: int) -> None:
-        """Add to the counters."""
-        with self._counting:
-            self.counts.update(amounts)
-
 
 class Handler(BaseHTTPRequestHandler):
     """One connection."""
 
     protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
     server: Server
 
     def do_GET(self) -> None:
         """Serve the routes that only read."""
         if self._refused():
             return
-        names, counts = self.server.options.served_names, self.server.counts
+        names, counts = self.server.options.served_names, self.server.scheduler.counts
         if self.path == "/health":
             self._send(200, "text/plain", "")
         elif self.path == "/metrics":
-            label = f'{{engine="0",model_name={json.dumps(names[0])}}}'
-            lines = [f"{metric}{label} {counts[name]}.0\n" for metric, name in METRICS.items()]
-            self._send(200, "text/plain; version=0.0.4", "".join(lines))
+            self._send(200, "text/plain; version=0.0.4", self.server.scheduler.metrics(names[0]))
         elif self.path == "/v1/models":
             card = {"object": "model", "created": 0, "owned_by": "vllm", "root": self.server.options.model}
+            card["max_model_len"] = self.server.options.max_model_len
             self._json(200, {"object": "list", "data": [{"id": name, **card} for name in names]})
         elif self.path == "/standin":
             self._json(200, {"argv": ["vllm", *sys.argv[1:]], "env": dict(os.environ), **counts})
@@ -86,11 +75,16 @@ class Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if self._refused():
             return
-        if self.path not in COMPLETIONS:
-            self._error(404, "Not Found")
-            return
         try:
-            self._complete(json.loads(body))
+            if self.path in COMPLETIONS:
+                self._complete(json.loads(body))
+            elif self.path == "/tokenize":
+                count, length = prompt_tokens(json.loads(body)), self.server.options.max_model_len
+                self._json(200, {"count": count, "max_model_len": length, "tokens": [1] * count})
+            elif self.path == "/standin":
+                self._set_fault(json.loads(body)["fault"])
+            else:
+                self._error(404, "Not Found")
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             self._error(400, f"Bad request: {error!r}")
         except (OSError, RuntimeError) as error:
@@ -101,30 +95,78 @@ class Handler(BaseHTTPRequestHandler):
         """Log to standard output, as uvicorn does."""
         print(f'INFO:     {self.client_address[0]} - "{self.requestline}" {code}\n', end="", flush=True)
 
+    def _set_fault(self, fault: str | None) -> None:
+        self.server.fault = fault
+        self._json(200, {"fault": fault})
+        if fault == "die":
+            log("vllm.v1.engine.exceptions.EngineDeadError: EngineCore encountered an issue.", "ERROR")
+            os._exit(0)
+
     def _complete(self, request: dict[str, Any]) -> None:
-        names, channel = self.server.options.served_names, self.server.side_channel
+        names, length = self.server.options.served_names, self.server.options.max_model_len
         if (request.get("model") or names[0]) not in names:
             self._error(404, f"The model `{request['model']}` does not exist.")
             return
-        fault = self.server.engine.step()
-        if fault == "error":
-            raise RuntimeError("STANDIN_FAIL=error")
-        completion = Completion(request, names[0], chat="chat" in self.path, empty=fault == "empty")
-        transfer, offer = request.get("kv_transfer_params") or {}, None
+        tokens = prompt_tokens(request) + (
+            request.get("max_completion_tokens") or request.get("max_tokens") or 1
+        )
+        if length and tokens > length:
+            self._error(
+                400,
+                f"This model's maximum context length is {length} tokens. However, you requested {tokens}.",
+            )
+            return
+        with self.server.scheduler.seat(tokens):
+            fault = self.server.engine.step() or self.server.fault
+            if fault == "error":
+                raise RuntimeError("STANDIN_FAIL=error")
+            completion = Completion(request, names[0], chat="messages" in request, fault=fault)
+            offer = self._hand_over(request, completion)
+            self.server.scheduler.count(prompt_tokens=completion.prompt_tokens)
+            if request.get("stream"):
+                self._stream(completion, self._generate(request, completion))
+                return
+            for _ in self._generate(request, completion):
+                pass
+        self._json(200, {**completion.whole(), "kv_transfer_params": offer})
+
+    def _hand_over(self, request: dict[str, Any], completion: Completion) -> dict[str, Any] | None:
+        channel, transfer = self.server.side_channel, request.get("kv_transfer_params") or {}
         if channel and transfer.get("do_remote_prefill"):
             channel.fetch(transfer)
-            self.server.count(decodes=1)
+            self.server.scheduler.count(decodes=1)
         if channel and transfer.get("do_remote_decode"):
-            offer = channel.offer(completion.id)
-            self.server.count(prefills=1)
-        self.server.count(
-            requests=1, prompt_tokens=completion.prompt_tokens, generation_tokens=len(completion.tokens)
-        )
-        if request.get("stream"):
-            events = [*map(json.dumps, completion.chunks()), "[DONE]"]
-            self._send(200, "text/event-stream", "".join(f"data: {event}\n\n" for event in events))
-        else:
-            self._json(200, {**completion.whole(), "kv_transfer_params": offer})
+            self.server.scheduler.count(prefills=1)
+            return channel.offer(completion.id)
+        return None
+
+    def _generate(self, request: dict[str, Any], completion: Completion) -> Iterator[None]:
+        """Yield as each token is due."""
+        asked = request.get("standin_seconds") or self.headers.get("X-Standin-Seconds")
+        seconds = float(asked or os.environ.get("STANDIN_REQUEST_S") or 0)
+        for _ in completion.tokens:
+            self.server.scheduler.work(seconds / len(completion.tokens), self.server.engine.step)
+            self.server.scheduler.count(generation_tokens=1, iterations=1)
+            yield
+        self.server.scheduler.count(requests=1)
+
+    def _stream(self, completion: Completion, due: Iterator[None]) -> None:
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
+        try:
+            for chunk in completion.chunks():
+                if not (chunk["choices"] and "role" in chunk["choices"][0].get("delta", {})):
+                    next(due, None)
+                self._chunk(f"data: {json.dumps(chunk)}\n\n")
+            self._chunk("data: [DONE]\n\n")
+            self._chunk("")
+        except OSError:
+            self.close_connection = True  # The client left, or a rank died: the status is sent already.
+
+    def _chunk(self, text: str) -> None:
+        self.wfile.write(b"%x\r\n%s\r\n" % (len(text.encode()), text.encode()))
 
     def _refused(self) -> bool:
         key = os.environ.get("VLLM_API_KEY")

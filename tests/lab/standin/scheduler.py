@@ -1,0 +1,71 @@
+"""Running requests in turn, and the figures that /metrics gives about them."""
+
+import contextlib
+import json
+import os
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+
+STEP_S = 0.1
+METRICS = {
+    "vllm:num_requests_running": "running",
+    "vllm:num_requests_waiting": "waiting",
+    "vllm:kv_cache_usage_perc": "kv_cache_usage",
+    "vllm:request_success_total": "requests",
+    "vllm:prompt_tokens_total": "prompt_tokens",
+    "vllm:generation_tokens_total": "generation_tokens",
+    "vllm:iteration_tokens_total_count": "iterations",
+}
+
+
+def kv_tokens() -> int:
+    """How many tokens the cache holds."""
+    return int(os.environ.get("STANDIN_KV_TOKENS") or 65536)
+
+
+class Scheduler:
+    """Admits as many requests at once as there are seats."""
+
+    def __init__(self, seats: int) -> None:
+        """Start idle."""
+        self.counts = Counter(requests=0, prefills=0, decodes=0)
+        self._counting = threading.Lock()
+        self._seats = threading.Semaphore(seats)
+
+    def count(self, **amounts: int) -> None:
+        """Add to the counters."""
+        with self._counting:
+            self.counts.update(amounts)
+
+    @contextlib.contextmanager
+    def seat(self, tokens: int) -> Iterator[None]:
+        """Wait for a turn, and hold this much of the cache."""
+        self.count(waiting=1)
+        with self._seats:
+            self.count(waiting=-1, running=1, cached=tokens)
+            try:
+                yield
+            finally:
+                self.count(running=-1, cached=-tokens)
+
+    def work(self, seconds: float, step: Callable[[], object]) -> None:
+        """Step the engine for this long."""
+        end = time.monotonic() + seconds
+        while (left := end - time.monotonic()) > 0:
+            time.sleep(min(left, STEP_S))
+            step()
+            self.count(iterations=1)
+
+    def metrics(self, model: str) -> str:
+        """Return the page for Prometheus."""
+        with self._counting:
+            values = {**self.counts, "kv_cache_usage": min(1.0, self.counts["cached"] / kv_tokens())}
+        label = f'{{engine="0",model_name={json.dumps(model)}}}'
+        rust = os.environ.get("STANDIN_FRONTEND") == "rust"
+        return "".join(
+            f"{metric}{label} {float(values.get(name, 0))}\n"
+            for metric, name in METRICS.items()
+            if not (rust and name == "iterations")
+        )
