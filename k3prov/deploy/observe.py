@@ -1,11 +1,12 @@
 """One look at the services of a host: their units, their logs, and whether they answer."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 from k3prov import paths
 from k3prov.facts import attempt, known
+from k3prov.facts.answer import METRICS, PROGRESS, REPLY, WAITING, read_answers
 from k3prov.facts.answer import Answer as Answer
 from k3prov.facts.deployed import Deployed, read_deployed
 from k3prov.facts.journal import LogLine, read_journal
@@ -16,6 +17,41 @@ from k3prov.probe.manifest import Manifest
 from k3prov.probe.recording import Recording, Unread, UnreadError
 
 QUESTION = "The capital of France is"
+SERVERS = ("vllm", *paths.FRONT)  # the services that may serve the OpenAI API
+
+
+@dataclass(frozen=True)
+class Trip(Manifest):
+    """A manifest, and what else the probe does while it is on the host."""
+
+    ask: tuple[str, ...] = ()  # the services to ask for a completion, where they run and serve HTTP
+    patience: int = 20
+    queue: bool = True  # wait for the completion even when the engine is seen to work on other requests
+    log_lines: int = 0  # of every deployed unit, whatever its name
+
+    @property
+    def extras(self) -> dict[str, Any]:
+        """The probe module's arguments for those."""
+        question = {
+            "services": self.ask,
+            "prompt": QUESTION,
+            "timeout": self.patience,
+            "queue": self.queue,
+            "state": paths.STATE,
+            "env_file": paths.SECRETS,
+            "units": manifest.UNITS,
+            "reply": REPLY,
+            "metrics": {"all": METRICS, "progress": PROGRESS, "waiting": WAITING},
+        }
+        journals = {
+            "files": paths.unit_file("*"),
+            "command": manifest.journal("*", self.log_lines),
+            "mark": paths.unit("*"),
+        }
+        return {
+            "question": question if self.ask else None,
+            "for_each_unit": journals if self.log_lines else None,
+        }
 
 
 class Remote(Protocol):
@@ -37,25 +73,40 @@ class Observation:
 
 
 def observe(
-    remote: Remote, *, log_lines: int = 0, ask: tuple[str, ...] = (), patience: int = 20
+    remote: Remote,
+    *,
+    log_lines: int = 0,
+    ask: tuple[str, ...] = (),
+    patience: int = 20,
+    journals: Sequence[str] | None = None,
 ) -> Observation | Unread:
-    """`ask` names the services to ask for a completion, where they run and serve HTTP."""
+    """One trip. `ask` names the services to ask for a completion, where they run and serve HTTP.
+
+    `journals` names those whose logs are read: by default the usual ones, and all that are deployed.
+    """
+    wanted = manifest.services(log_lines, of=paths.SERVICES if journals is None else journals)
+    trip = Trip(wanted.files, wanted.commands, ask, patience, log_lines=log_lines if journals is None else 0)
     try:
-        recording = remote.read(manifest.services(log_lines))
-        deployed = known(attempt("what is deployed", lambda: read_deployed(recording)))
-        if log_lines and (helpers := [name for name in deployed.units if name not in paths.SERVICES]):
-            recording = remote.read(manifest.services(log_lines, of=[*paths.SERVICES, *helpers]))
-        state = deployed.state
-        answers = {
-            name: remote.ask(state.address, service.http_port, state.model, patience)
-            for name, service in (state.services.items() if state else ())
-            if state and name in ask and service.http_port and deployed.unit(name).running
-        }
+        return observation(remote, remote.read(trip), trip, log_lines, journals)
     except UnreadError as error:
         return error.unread
-    names = (*paths.SERVICES, *deployed.units) if log_lines else ()
-    logs = {name: _log(recording, name, log_lines, remote.secrets) for name in dict.fromkeys(names)}
-    answers = {name: replace(said, text=redact(said.text, remote.secrets)) for name, said in answers.items()}
+
+
+def observation(
+    remote: Remote, recording: Recording, trip: Trip, log_lines: int, journals: Sequence[str] | None = None
+) -> Observation:
+    """What a trip brought back. A server whose reply is not in it is asked now."""
+    deployed = known(attempt("what is deployed", lambda: read_deployed(recording)))
+    replies, answers = read_answers(recording, remote.secrets), {}
+    if state := deployed.state:
+        for name, service in state.services.items():
+            if name in trip.ask and service.http_port and deployed.unit(name).running:
+                said = replies.get(name) or remote.ask(
+                    state.address, service.http_port, state.model, trip.patience
+                )
+                answers[name] = replace(said, text=redact(said.text, remote.secrets))
+    names = (*paths.SERVICES, *deployed.units) if journals is None else journals
+    logs = {name: _log(recording, name, log_lines, remote.secrets) for name in names if log_lines}
     return Observation(deployed, read_system(recording).user_id == "0", logs, answers)
 
 

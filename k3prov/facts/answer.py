@@ -1,6 +1,35 @@
-"""What a server did when it was asked for a completion."""
+"""What a server did when it was asked for a completion, and how loaded it was."""
 
+import json
+import math
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+
+from k3prov.inventory.secrets import redact
+from k3prov.probe.recording import Recording
+
+REPLY = "k3prov ask "  # with a service's name, the key of its reply among a recording's commands
+
+RUNNING, WAITING = "vllm:num_requests_running", "vllm:num_requests_waiting"
+CACHE = "vllm:kv_cache_usage_perc"
+# The Rust frontend lacks the first. While one long prompt is read no token is counted, but the cache fills.
+PROGRESS = (
+    "vllm:iteration_tokens_total_count",
+    "vllm:generation_tokens_total",
+    "vllm:prompt_tokens_total",
+    CACHE,
+)
+METRICS = (RUNNING, WAITING, *PROGRESS)
+
+
+@dataclass(frozen=True)
+class Load:
+    """Of all data-parallel ranks behind one server, just before it was asked."""
+
+    running: int
+    waiting: int
+    kv_cache_usage: float | None  # 0 to 1, of the fullest rank
 
 
 @dataclass(frozen=True)
@@ -9,3 +38,57 @@ class Answer:
 
     outcome: str
     text: str  # the completion, or what went wrong
+    busy: bool = False  # it was silent, but its metrics moved meanwhile
+    load: Load | None = None  # an engine's
+    workers: tuple[str, ...] | None = None  # a router's, by URL; None where they could not be read
+    unhealthy: tuple[str, ...] = ()  # those of them that it sends nothing to
+
+
+def read_answers(recording: Recording, secrets: Mapping[str, str]) -> dict[str, Answer]:
+    """By service. A garbled reply counts as none."""
+    answers = {}
+    for command, result in recording.commands.items():
+        if command.startswith(REPLY):
+            with suppress(ValueError, LookupError, TypeError, AttributeError):
+                answers[command.removeprefix(REPLY)] = _answer(json.loads(result["stdout"]), secrets)
+    return answers
+
+
+def _answer(reply: Mapping[str, str], secrets: Mapping[str, str]) -> Answer:
+    if reply["outcome"] not in ("answered", "loading", "silent", "error"):
+        raise ValueError(reply["outcome"])
+    health = _workers(reply.get("workers", ""))
+    return Answer(
+        outcome=reply["outcome"],
+        text=redact(str(reply["text"]), secrets),
+        busy=bool(reply.get("busy")),
+        load=_load(reply.get("metrics", "")),
+        workers=None if health is None else tuple(health),
+        unhealthy=tuple(url for url, healthy in (health or {}).items() if not healthy),
+    )
+
+
+def _load(metrics: str) -> Load | None:
+    samples: dict[str, list[float]] = {}
+    for line in metrics.splitlines():
+        series, _, value = line.rpartition(" ")
+        with suppress(ValueError):
+            if math.isfinite(float(value)):
+                samples.setdefault(series.partition("{")[0], []).append(float(value))
+    if RUNNING not in samples:
+        return None
+    waiting, caches = samples.get(WAITING, ()), samples.get(CACHE, ())
+    return Load(round(sum(samples[RUNNING])), round(sum(waiting)), max(caches, default=None))
+
+
+def _workers(listing: str) -> dict[str, bool] | None:
+    """The router lists each data-parallel rank of a server as URL@RANK."""
+    health: dict[str, bool] = {}
+    try:
+        for worker in json.loads(listing)["workers"]:
+            url, at, rank = worker["url"].rpartition("@")
+            url = url if at and rank.isdigit() else worker["url"]
+            health[url] = health.get(url, True) and bool(worker.get("is_healthy", True))
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return None
+    return dict(sorted(health.items()))

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import http.client
-import json
-import socket
-from typing import Any
-
 from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils.asking import api_key, ask
 
 DOCUMENTATION = r"""
 module: completion
@@ -39,6 +36,10 @@ options:
     description: A file on the host whose C(VLLM_API_KEY) line, if it has one, gives the key.
     type: str
     default: /etc/k3prov/secrets.env
+  tls:
+    description: Speak HTTPS. The certificate is not verified, because the server is on this host.
+    type: bool
+    default: false
 author: k3prov maintainers
 """
 
@@ -64,73 +65,6 @@ text:
   type: str
 """
 
-_HEALTH_TIMEOUT_S = 5
-
-
-def api_key(env_file: str) -> str | None:
-    try:
-        with open(env_file, encoding="utf-8") as file:
-            return dict(line.rstrip("\n").partition("=")[::2] for line in file).get("VLLM_API_KEY")
-    except OSError:
-        return None
-
-
-def request(address: str, port: int, key: str | None, path: str, body: Any, timeout: int) -> tuple[int, str]:
-    """http.client, unlike urllib, never goes through the host's proxy."""
-    headers = {"Content-Type": b"application/json"}
-    if key:
-        headers["Authorization"] = f"Bearer {key}".encode()
-    connection = http.client.HTTPConnection(address, port, timeout=timeout)
-    try:
-        connection.request("POST" if body else "GET", path, json.dumps(body) if body else None, headers)
-        response = connection.getresponse()
-        return response.status, response.read(2**20).decode(errors="replace")
-    finally:
-        connection.close()
-
-
-def text_of(body: str) -> str:
-    try:
-        choice = json.loads(body)["choices"][0]
-        message = choice.get("message") or {}
-        texts = [choice.get("text"), *map(message.get, ("content", "reasoning", "reasoning_content"))]
-        return next((text for text in texts if text and text.strip()), "")
-    except (ValueError, LookupError, TypeError, AttributeError):
-        return ""
-
-
-def ask(address: str, port: int, key: str | None, model: str, prompt: str, timeout: int) -> tuple[str, str]:
-    try:
-        status, _ = request(address, port, key, "/health", None, _HEALTH_TIMEOUT_S)
-    except ConnectionRefusedError:
-        if address == "localhost":
-            return "loading", "nothing listens yet"
-        return ask("localhost", port, key, model, prompt, timeout)
-    except (OSError, http.client.HTTPException) as error:
-        return "loading", f"/health: {error}"
-    if status not in (200, 401):
-        return "loading", f"/health gave HTTP {status}"
-    # A plain completion needs no chat template and passes through no parser, so it comes first.
-    forms: dict[str, dict[str, Any]] = {
-        "/v1/completions": {"prompt": prompt},
-        "/v1/chat/completions": {"messages": [{"role": "user", "content": prompt}]},
-    }
-    problems = []
-    for path, form in forms.items():
-        try:
-            body = {"model": model, "max_tokens": 8, "temperature": 0, **form}
-            status, reply = request(address, port, key, path, body, timeout)
-        except socket.timeout:
-            return "silent", f"no completion in {timeout} s"
-        except (OSError, http.client.HTTPException) as error:
-            return "error", f"the connection broke: {error}"
-        if status == 200 and text_of(reply):
-            return "answered", text_of(reply)
-        if status == 503:
-            return "loading", f"HTTP 503: {reply[:300]}"
-        problems.append("the completion is empty" if status == 200 else f"HTTP {status}: {reply[:300]}")
-    return "error", problems[0]
-
 
 def main() -> None:
     module = AnsibleModule(
@@ -141,13 +75,14 @@ def main() -> None:
             "prompt": {"type": "str", "required": True},
             "timeout": {"type": "int", "default": 20},
             "env_file": {"type": "str", "default": "/etc/k3prov/secrets.env"},
+            "tls": {"type": "bool", "default": False},
         },
         supports_check_mode=True,
     )
     given = module.params
     key = api_key(given["env_file"])
     outcome, text = ask(
-        given["address"], given["port"], key, given["model"], given["prompt"], given["timeout"]
+        given["address"], given["port"], key, given["model"], given["prompt"], given["timeout"], given["tls"]
     )
     module.exit_json(changed=False, outcome=outcome, text=text)
 

@@ -18,6 +18,8 @@ from typing import Any, Callable
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils.asking import ask_deployed
+
 DOCUMENTATION = r"""
 module: probe
 short_description: Read a host once, without changing it
@@ -33,6 +35,10 @@ options:
     type: str
     choices: [everything, recording, units, status, logs]
     default: everything
+  ask:
+    description: With V(everything), also ask each running server for a completion, in the same trip.
+    type: bool
+    default: false
 author: k3prov maintainers
 """
 
@@ -109,11 +115,14 @@ def run_command(command: str, deadline: float) -> dict[str, Any] | None:
     return {"rc": status, "stdout": stdout, "stderr": stderr}
 
 
-def collect(patterns: list[str], commands: list[str], deadline: float) -> dict[str, Any]:
+def collect(
+    patterns: list[str], commands: list[str], deadline: float, question: dict[str, Any] | None = None
+) -> dict[str, Any]:
     """All reads run at once, so one that hangs costs the deadline and hides nothing else."""
     files: dict[str, Any] = {}
     results: dict[str, Any] = {command: {"rc": None, "stdout": "", "stderr": ""} for command in commands}
     ended: dict[str, float] = {}
+    replies: dict[str, Any] = {}
 
     def read_matches(pattern: str) -> None:
         for path in sorted(glob.glob(pattern)):
@@ -123,6 +132,8 @@ def collect(patterns: list[str], commands: list[str], deadline: float) -> dict[s
     def run(command: str) -> None:
         results[command] = run_command(command, deadline)
         ended[command] = time.monotonic()
+        if question and command == question["units"] and results[command]:
+            replies.update(ask_deployed(question, results[command]["stdout"]))
 
     jobs: list[tuple[Callable[[str], None], str]] = [(run, command) for command in commands]
     jobs += [(read_matches, pattern) for pattern in patterns]
@@ -130,12 +141,14 @@ def collect(patterns: list[str], commands: list[str], deadline: float) -> dict[s
     end = time.monotonic() + deadline + 1
     for thread in threads:
         thread.start()
-    for thread in threads:
+    for thread, (_, what) in zip(threads, jobs):
         thread.join(max(end - time.monotonic(), 0))
+        if question and what == question["units"] and what in ended:
+            thread.join()  # the asking has its own limit
     # The age lets the controller tell when the host's clock was read, however slow the other reads were.
     now = time.monotonic()
     aged = {key: {**found, "age_s": now - ended.get(key, now)} for key, found in results.items() if found}
-    return {"files": dict(files), "commands": aged}
+    return {"files": dict(files), "commands": aged | replies}
 
 
 def digest(path: str) -> str | None:
@@ -151,10 +164,17 @@ def main() -> None:
             "commands": {"type": "list", "elements": "str", "required": True},
             "deadline": {"type": "float", "required": True},
             "digest_of": {"type": "list", "elements": "str", "required": True},
+            "question": {"type": "dict"},
+            "for_each_unit": {"type": "dict"},
         },
         supports_check_mode=True,
     )
-    found = collect(module.params["files"], module.params["commands"], module.params["deadline"])
+    given = module.params
+    commands = given["commands"]
+    if each := given["for_each_unit"]:
+        units = [os.path.basename(path) for path in glob.glob(each["files"])]
+        commands += [each["command"].replace(each["mark"], shlex.quote(unit)) for unit in units]
+    found = collect(given["files"], list(dict.fromkeys(commands)), given["deadline"], given["question"])
     digests = {path: digest(path) for path in module.params["digest_of"]}
     module.exit_json(changed=False, digests=digests, **found)
 

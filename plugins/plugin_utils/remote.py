@@ -11,7 +11,7 @@ from .action import Action
 
 # isort: split
 from k3prov import paths
-from k3prov.deploy.observe import QUESTION, Answer
+from k3prov.deploy.observe import QUESTION, Answer, Trip
 from k3prov.deploy.secret_files import secret_files
 from k3prov.inventory.secrets import redact, secrets_of
 from k3prov.probe.manifest import Manifest
@@ -41,17 +41,18 @@ class Remote:
             commands=list(wanted.commands),
             deadline=_DEADLINE_S,
             digest_of=list(private),
+            **(wanted.extras if isinstance(wanted, Trip) else {}),
         )
         digests = {path: hashlib.sha256(text.encode()).hexdigest() for path, text in private.items()}
         self.stale_secrets = tuple(path for path in private if result["digests"][path] != digests[path])
         self.secrets_current = paths.SECRETS not in self.stale_secrets
         return Recording(result["files"], result["commands"])
 
-    def ask(self, address: str, port: int, model: str, timeout: int) -> Answer:
+    def ask(self, address: str, port: int, model: str, timeout: int, tls: bool = False) -> Answer:
         if self._recording:
             return Answer("silent", "a recording cannot be asked")
         question = {"address": address, "port": port, "model": model, "prompt": QUESTION}
-        result = self.run("completion", **question, timeout=timeout, env_file=paths.SECRETS)
+        result = self.run("completion", **question, timeout=timeout, tls=tls, env_file=paths.SECRETS)
         return Answer(result["outcome"], result["text"])
 
     def run(self, module: str, **arguments: Any) -> dict[str, Any]:

@@ -17,3 +17,8 @@ argument_specs:
         description: Read no host when C(k3prov_offline) is true.
         type: bool
         default: false
+      probe_ask:
+        description:
+          - Also ask each running server for a completion, in the same trip.
+          - By default this is done before an apply, where C(preflight_before_apply) is true.
+        type: bool

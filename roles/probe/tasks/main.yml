@@ -12,6 +12,7 @@
 - name: Hosts are read
   k3prov.cluster.probe:
     read: "{{ probe_read }}"
+    ask: "{{ probe_ask }}"
   when: not _probe_inventory.offline
   any_errors_fatal: true
   register: _probe_host
