@@ -77,7 +77,11 @@ def _node(host: Host, facts: Facts | None, hardware: Hardware) -> Node:
         gid_index=rdma.gid_index if rdma else None,
         dmabuf=rdma.dmabuf(hardware.brand) if rdma else None,
         peermem=rdma.peermem if rdma else None,
-        engine=state.engine if state and serving else None,
+        # A rank that has stopped counts too: when a host dies, its peers fail or wait for it.
+        engine=state.engine if state else None,
+        engine_hosts=state.engine_hosts if state else (),
+        serving=serving,
+        ipv6=isinstance(network, Network) and any(":" in address.ip for address in network.addresses),
     )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from k3prov import paths
+from k3prov.access import GATEWAY
 from k3prov.cluster import Cluster
 from k3prov.deploy import weights
 from k3prov.deploy.image import image_words
@@ -17,6 +18,9 @@ from k3prov.probe import manifest
 # RDMA pins its buffers, and NCCL's threads need a deep stack.
 _GPU_ULIMITS = {"memlock": "-1", "stack": "67108864"}
 _GPU_CAPABILITIES = ("IPC_LOCK", "SYS_PTRACE", "SYS_RESOURCE")
+# To take port 443, and to start and signal workers that are not root.
+_NGINX_CAPABILITIES = ("NET_BIND_SERVICE", "CHOWN", "SETGID", "SETUID", "KILL")
+GATEWAY_FOLDERS = (paths.service_folder(GATEWAY), paths.SECRET_FILES)
 
 
 def runtime_of(cluster: Cluster, host: str) -> Runtime:
@@ -40,7 +44,8 @@ def container_command(
     host, runtime = cluster.inventory.hosts[name], runtime_of(cluster, name)
     program, *arguments = argv
     *pull, image = image_words(cluster, name, service.image, runtime)
-    options = [("--name", container), ("--network", "host"), ("--ipc", "host")]
+    options: list[tuple[str, ...]] = [("--name", container), ("--network", "host")]
+    options += _confinement(service) if service.name == GATEWAY else [("--ipc", "host")]
     # The unit's journal holds the output, and a second copy would grow without bound.
     options.append(("--log-driver", "none"))
     if runtime.name == "podman":
@@ -61,6 +66,17 @@ def container_command(
         *(host.settings.container_args if service.gpus else ()),
         *(*pull, "--entrypoint", program, image, *arguments),
     )
+
+
+def _confinement(gateway: Service) -> Iterator[tuple[str, ...]]:
+    """The gateway faces strangers, so it gets no more than nginx needs."""
+    yield from (("--read-only",), ("--tmpfs", "/tmp"), ("--security-opt", "no-new-privileges"))
+    yield "--cap-drop", "ALL"
+    yield from (("--cap-add", capability) for capability in _NGINX_CAPABILITIES)
+    # Folders, since a mount of one file would go on showing it after it was replaced.
+    yield from (("--volume", f"{folder}:{folder}:ro") for folder in GATEWAY_FOLDERS)
+    # A reload that cannot bind fails in silence. With this, a new place changes the unit, which restarts.
+    yield "--label", f"k3prov.listen={gateway.bound or ''}:{gateway.http_port}"
 
 
 def _devices(cluster: Cluster, host: str, runtime: Runtime) -> Iterator[tuple[str, str]]:

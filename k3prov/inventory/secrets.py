@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import quote
 
 from k3prov.errors import InputError
 from k3prov.inventory import values
@@ -16,6 +17,7 @@ VAULTED = "vaulted extra_env"  # beside a host's variables: the entries whose va
 
 _ROUTER_KEY = "OPENAI_API_KEY"  # what vllm-router shows the engines under P/D
 _SHORTEST_SECRET = 6
+_LONGEST_PATTERN = 4000  # nginx reads no word of 4,096 bytes, and would log the start of one
 _SECRET_NAME = re.compile(
     r"(^|_)(SECRET|PASSWORD|PASSWD|API_KEY|ACCESS_KEY)(_|$)|(?<!_PER)_TOKEN$|^TOKEN$|_HEADERS$", re.IGNORECASE
 )
@@ -39,7 +41,24 @@ def secrets_of(variables: Mapping[str, Any]) -> dict[str, str]:
     for name, value in values.mapping(variables.get("k3prov_extra_env") or {}).items():
         if is_secret(name, value) or name in variables.get(VAULTED, ()):
             found[name] = _one_line(f"k3prov_extra_env's {name}", value)
+    if API_KEY in found:
+        found[API_KEY] = fit_for_header(found[API_KEY])
+        if len(key_pattern(found[API_KEY].encode())) > _LONGEST_PATTERN:
+            raise InputError(
+                f"k3prov_api_key is too long for the gateway, which takes {_LONGEST_PATTERN:,} letters and "
+                "digits, and counts other characters several times."
+            )
     return {name: value for name, value in found.items() if value}
+
+
+def fit_for_header(key: str) -> str:
+    """vLLM misreads a key beyond ASCII. It gets that key escaped, and the gateway takes either form."""
+    return key if key.isascii() else quote(key, safe="")
+
+
+def key_pattern(key: bytes) -> str:
+    """A regular expression for just these bytes, with no character that nginx's own parser acts on."""
+    return re.sub(rb"[^A-Za-z0-9_-]", lambda found: rb"\x%02x" % ord(found[0]), key).decode()
 
 
 def _one_line(what: str, value: Any) -> str:

@@ -44,10 +44,15 @@ class Command:
         found = self._last.get(key)
         return found is not None and not found.negated
 
+    @property
+    def bound(self) -> str | None:
+        """The one address that --host binds, or None for all."""
+        bound = (self.value("--host") or "").strip("[]")
+        return None if bound in ("", "0.0.0.0", "::") else bound
+
     def answers_at(self, address: str) -> str:
         """`address` is the host's, which serves unless --host binds another."""
-        bound = (self.value("--host") or "").strip("[]")
-        return address if bound in ("", "0.0.0.0", "::") else bound
+        return self.bound or address
 
     def override(self, flags: Iterable[Flag]) -> None:
         new: list[Flag] = []

@@ -59,7 +59,7 @@ def cut(
     groups = named_engines(inventory, pool)
     reserved = {*taken, *_foreign_names(inventory, pool)}
     placed = {host for members in groups.values() for host in members}
-    serving = _grouped((site.nodes[host].engine, host) for host in hosts if host not in placed)
+    serving = _as_deployed(site, [host for host in hosts if host not in placed])
     for name in list(serving):
         if name in reserved or _is_left_over(name, pool):
             del serving[name]
@@ -91,6 +91,25 @@ def within_domains(site: Site, hosts: Iterable[str], size: int) -> bool:
     """Whether the hosts make engines of `size` of which none leaves its NVLink domain."""
     domains = _grouped((_domain(site, host), host) for host in hosts)
     return _UNKNOWN in domains or all(len(members) % size == 0 for members in domains.values())
+
+
+def _as_deployed(site: Site, hosts: list[str]) -> Groups:
+    """The engines that these hosts were deployed in, by their own records or their peers'."""
+    nodes = site.nodes
+    groups: Groups = {}
+    for name, claimants in _grouped((nodes[host].engine, host) for host in hosts).items():
+        # A host that was replaced while it was dead comes back with a record that is out of date.
+        records: dict[tuple[str, ...], list[str]] = {}
+        for host in claimants:
+            records.setdefault(nodes[host].engine_hosts, []).append(host)
+        groups[name] = max(records.values(), key=lambda own: (sum(nodes[h].serving for h in own), len(own)))
+    placed = {host for members in groups.values() for host in members}
+    for members in groups.values():
+        # A host that does not answer, or that lost its disk, has no record of its own.
+        peers = [host for host in nodes[members[0]].engine_hosts if host in hosts and host not in placed]
+        placed.update(peers)
+        members += peers
+    return groups
 
 
 def _keep_serving(groups: Groups, serving: Groups, size: int, replicas: int) -> None:

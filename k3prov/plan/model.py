@@ -10,11 +10,11 @@ UNKNOWN_INTERFACE = "$IFACE_NAME"
 
 @dataclass(frozen=True)
 class Service:
-    name: str  # vllm, router or lmcache
+    name: str  # vllm, router, gateway or lmcache
     image: str
     argv: tuple[str, ...]  # from the program's name on
     env: dict[str, str]
-    engine: str | None = None  # None for a router
+    engine: str | None = None  # None for a router or a gateway
     ports: tuple[int, ...] = ()  # every TCP port that it listens on at a fixed number
     http_port: int | None = None  # where it serves the OpenAI API; None on a headless rank
     gpus: bool = True
@@ -22,6 +22,8 @@ class Service:
     volumes: tuple[str, ...] = ()  # host folders that it writes to, mounted at the same path
     files: dict[str, str] = field(default_factory=dict)  # its configuration, by name in paths.service_folder
     reload: tuple[str, ...] = ()  # run in its container, this takes up new files without a restart
+    bound: str | None = None  # the one address that its HTTP server listens on; None for all
+    closed: tuple[int, ...] = ()  # ports that the host's firewall keeps from all but routers
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ class Plan:
     hardware: str
     strategy: str
     interconnect: str
-    endpoint: str  # http://ADDRESS:PORT/v1
+    endpoint: str  # http://ADDRESS:PORT/v1, or https
     endpoint_host: str
     engines: tuple[Engine, ...]
     hosts: dict[str, dict[str, Service]]  # every host of the inventory; a spare has no service

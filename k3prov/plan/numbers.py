@@ -41,6 +41,7 @@ _READERS: dict[str, Callable[[str], object]] = {
     **dict.fromkeys(("--decode-context-parallel-size", "--prefill-context-parallel-size", "--nnodes"), _SIZE),
     **dict.fromkeys(("--node-rank", "--data-parallel-start-rank", "--data-parallel-size-local"), _RANK),
     **dict.fromkeys(("--max-num-seqs", "--max-num-batched-tokens", "--kv-cache-memory-bytes"), amount),
+    "--request-timeout-secs": values.integer(1, 10**7),
     "--max-model-len": context,
     "--gpu-memory-utilization": _fraction,
     "--cpu-offload-gb": _gibibytes,

@@ -80,7 +80,7 @@ def _cluster_findings(inventory: Inventory, engines: Engines, final: Rendering) 
         *cluster.ports(inventory, final),
         *cluster.minimum_size(engines),
         *cluster.router(engines, final),
-        *cluster.api_key(engines),
+        *cluster.api_key(inventory),
     ]
 
 

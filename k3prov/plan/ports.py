@@ -10,8 +10,12 @@ MASTER_PORT = 29501
 NIXL_PORT = 5600
 
 
-def url(address: str, port: int) -> str:
-    return f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
+def place(address: str, port: int) -> str:
+    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
+
+
+def url(address: str, port: int, tls: bool = False) -> str:
+    return f"{'https' if tls else 'http'}://{place(address, port)}"
 
 
 def free_port(after: int, taken: Collection[int]) -> int:

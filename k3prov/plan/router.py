@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from k3prov.access import LOOPBACK
 from k3prov.inventory.model import Inventory
 from k3prov.inventory.settings import Settings
 from k3prov.plan import ports
@@ -22,12 +23,17 @@ def router_hosts(inventory: Inventory, servers: int) -> tuple[str, ...]:
 
 
 def router_command(
-    servers: list[Launch], address: str, settings: Settings, taken: Collection[int], verbatim: bool
+    servers: list[Launch],
+    address: str,
+    settings: Settings,
+    taken: Collection[int],
+    verbatim: bool,
+    behind_gateway: bool = False,
 ) -> Command:
     """`taken` holds the ports that other services use on the routers' hosts."""
     port = settings.port
     if port in taken:
-        port = ports.free_port(port, taken)
+        port = ports.free_port(port, {*taken, METRICS_PORT})
     disaggregated = servers[0].seat.disaggregated
     flags = [
         flag("--policy", servers[0].seat.strategy.router_policy),
@@ -42,6 +48,8 @@ def router_command(
     # Only under P/D has the recipe a router of its own to stay true to.
     if not (verbatim and disaggregated):
         _allow_time(command, settings)
+        if behind_gateway:
+            command.set("--host", LOOPBACK, why="Only the gateway on its own host may reach the router.")
     return command
 
 
@@ -55,6 +63,7 @@ def router_service(command: Command, settings: Settings) -> Service:
         ports=(port, command.number("--prometheus-port", METRICS_PORT)),
         http_port=port,
         gpus=False,
+        bound=command.bound,
     )
 
 

@@ -22,7 +22,10 @@ class Node:
     gid_index: int | None = None  # set only where NCCL would pick a link-local RoCE GID
     dmabuf: bool | None = None  # GPUDirect RDMA through dma-buf; None where not known
     peermem: bool | None = None  # nvidia_peermem is loaded
-    engine: str | None = None  # the engine that this host is serving in now
+    engine: str | None = None  # the engine that this host was last deployed in
+    engine_hosts: tuple[str, ...] = ()  # that engine's hosts, as this one remembers them
+    serving: bool = False  # its rank runs now
+    ipv6: bool = False  # it has an IPv6 address, if only ::1
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """All that can be found wrong with an inventory's plan before any host is seen."""
 
+from k3prov.access import tls
 from k3prov.errors import InputError, unknown
 from k3prov.hardware import HARDWARE
 from k3prov.inventory.model import Inventory
@@ -35,6 +36,7 @@ def validate_choices(inventory: Inventory) -> None:
     _check_images(recipe, variant, settings)
     _check_features(recipe, settings.features or ())
     _check_arguments(settings.router_args, "k3prov_router_args")
+    tls.load(settings)
     seen = set()
     for host in inventory.hosts.values():
         if host.settings.extra_args not in seen:

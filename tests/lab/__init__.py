@@ -3,6 +3,7 @@
 from .cluster import Lab, running
 from .host import Host
 from .names import (
+    GATEWAY_IMAGE,
     HF_CACHE,
     INTERFACE,
     MACHINE_ADDRESS,
@@ -22,6 +23,7 @@ from .programs import unavailable
 from .shell import LabError
 
 __all__ = [
+    "GATEWAY_IMAGE",
     "HF_CACHE",
     "INTERFACE",
     "MACHINE_ADDRESS",

@@ -60,7 +60,12 @@ def _parser() -> argparse.ArgumentParser:
 
     setup = commands.add_parser("setup", help="install and build what the lab needs")
     setup.set_defaults(act=_setup, images=[])
-    for image, text in (("vllm", "also real vLLM and a model"), ("router", "also real vllm-router")):
+    extras = {
+        "vllm": "also real vLLM and a model",
+        "router": "also real vllm-router",
+        "gateway": "also nginx",
+    }
+    for image, text in extras.items():
         setup.add_argument(f"--{image}", dest="images", action="append_const", const=image, help=text)
 
     python = commands.add_parser("python", help="print the path of a Python that imports real vLLM")

@@ -43,6 +43,8 @@ def archive(name: str) -> Path:
     if name == "vllm":
         files = {"/usr/local/bin/vllm": VLLM_SCRIPT, "/usr/local/bin/python3": VLLM_PYTHON_SCRIPT}
         return _image(name, ["vllm", "serve"], files, {})
+    if name == "gateway":
+        return _image(name, ["nginx"], {}, {"/usr/local/bin": trees.nginx()})
     files = {"/usr/local/bin/vllm-router": ROUTER_SCRIPT}
     return _image(name, ["vllm-router"], files, {ROUTER_ENV: environments.router()})
 

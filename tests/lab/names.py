@@ -7,7 +7,8 @@ from pathlib import Path
 STANDIN_IMAGE = "localhost/k3prov-lab/standin:1"
 VLLM_IMAGE = "localhost/k3prov-lab/vllm:cpu"
 ROUTER_IMAGE = "localhost/k3prov-lab/router:0.1.17"
-IMAGES = {"standin": STANDIN_IMAGE, "vllm": VLLM_IMAGE, "router": ROUTER_IMAGE}
+GATEWAY_IMAGE = "localhost/k3prov-lab/gateway:1"
+IMAGES = {"standin": STANDIN_IMAGE, "vllm": VLLM_IMAGE, "router": ROUTER_IMAGE, "gateway": GATEWAY_IMAGE}
 
 # The container engines that each kind of host has.
 KINDS = {"docker": ("docker",), "podman": ("podman",), "both": ("docker", "podman"), "none": ()}

@@ -48,6 +48,18 @@ def image_base() -> Path:
     return cached("image-base", build, SUITE, SLIM, IMAGE_PACKAGES) / "layer.tar"
 
 
+def nginx() -> Path:
+    """Return a folder with Debian's nginx in it. The images' first layer has the libraries that it needs."""
+
+    def build(folder: Path) -> None:
+        archive = folder / "root.tar"
+        _bootstrap(archive, "--variant=extract", "--include=nginx")
+        call("tar", "--extract", "--file", archive, "--directory", folder, "--strip=3", "./usr/sbin/nginx")
+        archive.unlink()
+
+    return cached("nginx", build, SUITE)
+
+
 def _bootstrap(archive: Path, *options: str) -> None:
     # Its mounts are in a namespace of their own, so they end with it however it ends.
     call("unshare", "--mount", "mmdebstrap", "--mode=root", *SLIM, *options, SUITE, archive)

@@ -102,7 +102,7 @@ def test_what_a_recipe_rules_out(tmp_path, name, sections, settings):
         ("strategy", 4, {"strategy": "tp_dp"}),
         ("parallel", 4, {"extra_args": ("-tp", "8")}),
         ("ports", 2, {"extra_args": ("--port", "9000")}),
-        ("api_key", {"prefill": 2, "decode": 4}, {"secrets": ("VLLM_API_KEY",)}),
+        ("api_key", {"prefill": 2, "decode": 4}, {}),
     ],
 )
 def test_warnings(name, hosts, settings):
@@ -111,9 +111,10 @@ def test_warnings(name, hosts, settings):
 
 
 def test_minimum_size_and_a_single_router():
-    assert ids(plan(), "warn") == {"plan.minimum"}
-    assert ids(plan("gb300", 4, replicas=2), "warn") == {"plan.router"}
-    assert ids(plan("gb300", 4, replicas=2, groups={"router": ("n1", "n3")}), "warn") == set()
+    key = {"secrets": ("VLLM_API_KEY",)}
+    assert ids(plan(**key), "warn") == {"plan.minimum"}
+    assert ids(plan("gb300", 4, replicas=2, **key), "warn") == {"plan.router"}
+    assert ids(plan("gb300", 4, replicas=2, groups={"router": ("n1", "n3")}, **key), "warn") == set()
 
 
 def test_a_fault_of_one_host_names_it():

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from math import ceil
 
+from k3prov.access import keyed
 from k3prov.inventory.model import Inventory
 from k3prov.plan.checks.base import Findings, fail, warn
 from k3prov.plan.fit.estimate import wanted_context
@@ -91,16 +92,10 @@ def router(engines: Engines, final: Rendering) -> Findings:
             )
 
 
-def api_key(engines: Engines) -> Findings:
-    seat = servers_of(engines)[0].seat
-    if seat.disaggregated and "VLLM_API_KEY" in seat.host.secrets:
-        found = (
-            "k3prov_api_key guards the engines, but the P/D router serves any client with a key of its own"
-        )
-        fix = (
-            "Let only trusted clients reach the router's port, or put a proxy that checks the key before it."
-        )
-        yield warn("plan.api_key", found, "a check of the client's key", fix)
+def api_key(inventory: Inventory) -> Findings:
+    if not keyed(inventory):
+        found, need = "no k3prov_api_key", "one, or all who can reach the hosts can use the model"
+        yield warn("plan.api_key", found, need, "Set k3prov_api_key, from Ansible Vault.")
 
 
 def minimum_size(engines: Engines) -> Findings:
