@@ -5,6 +5,7 @@ One string is cheap for Ansible to copy for every host, and nothing inside it is
 
 import json
 from dataclasses import fields, is_dataclass
+from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -21,17 +22,24 @@ def decode(text: str) -> Any:
 
 def _flatten(value: Any) -> dict[str, Any]:
     kind = type(value)
-    return {_TYPE: f"{kind.__module__}:{kind.__name__}"} | {
-        field.name: getattr(value, field.name) for field in fields(value)
-    }
+    flat: dict[str, Any] = {_TYPE: f"{kind.__module__}:{kind.__name__}"}
+    for field in fields(value):
+        item = getattr(value, field.name)
+        # Most settings are left at their defaults. The types are compared because 0 == False.
+        if type(item) is not type(field.default) or item != field.default:
+            flat[field.name] = item
+    return flat
+
+
+@cache
+def _kind(path: str) -> type:
+    module, _, name = path.partition(":")
+    kind = getattr(import_module(module), name) if module.startswith("k3prov.") else None
+    if not (isinstance(kind, type) and is_dataclass(kind)):
+        raise ValueError(f"{module}.{name} is not one of k3prov's values")
+    return kind
 
 
 def _restore(data: dict[str, Any]) -> Any:
     data = {key: tuple(item) if isinstance(item, list) else item for key, item in data.items()}
-    if _TYPE not in data:
-        return data
-    module, _, name = data.pop(_TYPE).partition(":")
-    kind = getattr(import_module(module), name) if module.startswith("k3prov.") else None
-    if not (isinstance(kind, type) and is_dataclass(kind)):
-        raise ValueError(f"{module}.{name} is not one of k3prov's values")
-    return kind(**data)
+    return _kind(data.pop(_TYPE))(**data) if _TYPE in data else data

@@ -3,10 +3,14 @@
   hosts: "{{ groups | default({}) | k3prov.cluster.members }}"
   gather_facts: false
   strategy: ansible.builtin.linear
-  roles:
-    - role: k3prov.cluster.probe
-      probe_read: recording
   tasks:
+    - name: Hosts are read
+      ansible.builtin.import_role:
+        name: k3prov.cluster.probe
+        rolespec_validate: false
+      vars:
+        probe_read: recording
+
     - name: Recordings are saved, with an inventory that replays them
       k3prov.cluster.bundle:
       run_once: true

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 from k3prov import paths
-from k3prov.facts import attempt, known
+from k3prov.facts import Facts, attempt, known
 from k3prov.facts.answer import METRICS, PROGRESS, REPLY, WAITING, read_answers
 from k3prov.facts.answer import Answer as Answer
 from k3prov.facts.deployed import Deployed, read_deployed
@@ -28,6 +28,11 @@ class Trip(Manifest):
     patience: int = 20
     queue: bool = True  # wait for the completion even when the engine is seen to work on other requests
     log_lines: int = 0  # of every deployed unit, whatever its name
+
+    @property
+    def longest_asking(self) -> int:
+        """Seconds, with /health and /metrics at their own limits before and after the completion."""
+        return self.patience + 20 if self.ask else 0
 
     @property
     def extras(self) -> dict[str, Any]:
@@ -70,6 +75,8 @@ class Observation:
     root: bool
     logs: dict[str, tuple[LogLine, ...] | Unread]  # by service, as are the answers
     answers: dict[str, Answer]
+    uptime_s: float | None = None  # the host's; only status reads this and the facts
+    facts: Facts | None = None  # those that a plan rests on
 
 
 def observe(

@@ -1,6 +1,8 @@
 """Validates the inventory before any host is touched."""
 
 from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from ..plugin_utils.action import Action, Result
@@ -9,6 +11,7 @@ from ..plugin_utils.action import Action, Result
 from k3prov.codec import encode
 from k3prov.errors import InputError
 from k3prov.inventory.read import read_inventory, refuse_example_address
+from k3prov.recipes import load_recipe
 from k3prov.report.text import count, listed
 from k3prov.validation import validate_input
 
@@ -42,8 +45,14 @@ class ActionModule(Action):
             if name in in_play and not inventory.options.offline:
                 refuse_example_address(host, variables[name])
         kind = "recorded host" if inventory.recorded else "host"
+        model = None
+        # The probe needs it to find the weights. Without it, status still shows all but drift.
+        with suppress(InputError):
+            model = load_recipe(inventory.settings.recipe).checkpoint(inventory.settings.variant)
         return {
-            "inventory": encode(inventory),
+            "inventory": encode(replace(inventory, hosts={})),
+            "hosts": {name: encode(host) for name, host in inventory.hosts.items()},
+            "model": model,
             "offline": inventory.options.offline,
             "msg": count(len(inventory.hosts), kind),
         }

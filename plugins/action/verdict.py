@@ -1,13 +1,12 @@
 """Reports the findings of all roles at once, and stops every host if one falls short."""
 
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any, ClassVar
 
 from ..plugin_utils.action import Action, Result
 
 # isort: split
-from k3prov.checks import gate
+from k3prov.checks import ROLES, gate, judge
 from k3prov.findings import Finding
 from k3prov.report import DONE
 from k3prov.report.findings import check_report
@@ -15,16 +14,23 @@ from k3prov.report.findings import check_report
 
 class ActionModule(Action):
     ARGUMENTS: ClassVar[dict[str, Any]] = {
-        "findings": {"type": "list", "elements": "dict", "required": True},
+        "findings": {"type": "list", "elements": "dict"},
+        "defer": {"type": "bool", "default": False},
         "before_apply": {"type": "bool", "default": False},
     }
 
     def work(self, arguments: Mapping[str, Any]) -> Result:
         before_apply = arguments["before_apply"]
-        findings = gate(self.cluster, (Finding(**found) for found in arguments["findings"]), before_apply)
+        if arguments["findings"] is None:
+            findings = [finding for role in ROLES for finding in judge(self.cluster, role)]
+        else:
+            findings = [Finding(**found) for found in arguments["findings"]]
+        if arguments["defer"]:
+            return {"findings": list(map(vars, findings))}
+        findings = gate(self.cluster, findings, before_apply)
         report = check_report(self.cluster, findings, before_apply=before_apply)
         if report.status != DONE:
             return self.deliver(report)
         # An apply that goes on ends with a report of its own.
         result = {"msg": report.headline} if before_apply else self.deliver(report)
-        return result | {"findings": [asdict(finding) for finding in findings]}
+        return result | {"findings": list(map(vars, findings))}

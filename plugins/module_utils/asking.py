@@ -1,4 +1,7 @@
-"""Asks the servers of this host for a completion, and for their load."""
+"""Asks the servers of this host for a completion, and for their load.
+
+The probe is sent this file's text, so it imports only the standard library.
+"""
 
 from __future__ import annotations
 
@@ -76,14 +79,16 @@ def text_of(body: str) -> str:
 def reach(server: Server) -> tuple[Server, str]:
     """Where the server listens, and why it is not ready, if it is not."""
     try:
-        status, _ = server.request("/health")
+        status, text = server.request("/health")
     except ConnectionRefusedError:
         if server.address == "localhost":
             return server, "nothing listens yet"
         return reach(server._replace(address="localhost"))
     except OSError as error:
         return server, f"/health: {error}"
-    return server, "" if status in (200, 401) else f"/health gave HTTP {status}"
+    # vllm-router is "unhealthy" while any one engine is down, though it serves from the others.
+    ready = status in (200, 401) or text.startswith("Unhealthy servers")
+    return server, "" if ready else f"/health gave HTTP {status}"
 
 
 def complete(server: Server, model: str, prompt: str, timeout: int) -> tuple[str, str]:

@@ -1,10 +1,22 @@
-"""Reads files and runs read-only commands on a host. It parses nothing."""
+#!/usr/bin/python
+"""Reads files and runs read-only commands on a host. It parses nothing.
+
+This is a module of Ansible's JSONARGS kind. Unpacking and compiling AnsibleModule would cost a host more
+than all the reading does, and needs room on its disk.
+"""
 
 from __future__ import annotations
+
+import sys
+
+# A pipelined script would import from the login's folder first.
+if __name__ == "__main__" and "" in sys.path:
+    sys.path.remove("")
 
 import contextlib
 import glob
 import hashlib
+import json
 import os
 import shlex
 import shutil
@@ -15,10 +27,6 @@ import threading
 import time
 from itertools import islice
 from typing import Any, Callable
-
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils.asking import ask_deployed
 
 DOCUMENTATION = r"""
 module: probe
@@ -48,6 +56,7 @@ EXAMPLES = r"""
   register: _probe_host
 """
 
+_ARGUMENTS = r"""<<INCLUDE_ANSIBLE_MODULE_JSON_ARGS>>"""
 _MAX_BYTES = 8 * 2**20
 # /proc/sys allocates all that a read asks for, and refuses a large one. Some files give a page at a time.
 _CHUNK_BYTES = 4096
@@ -116,9 +125,16 @@ def run_command(command: str, deadline: float) -> dict[str, Any] | None:
 
 
 def collect(
-    patterns: list[str], commands: list[str], deadline: float, question: dict[str, Any] | None = None
+    patterns: list[str],
+    commands: list[str],
+    deadline: float,
+    then: dict[str, Callable[[str], Any]] | None = None,
 ) -> dict[str, Any]:
-    """All reads run at once, so one that hangs costs the deadline and hides nothing else."""
+    """All reads run at once, so one that hangs costs the deadline and hides nothing else.
+
+    `then` has, by command, what to do with its output. That gives more results, and limits its own time.
+    """
+    then = then or {}
     files: dict[str, Any] = {}
     results: dict[str, Any] = {command: {"rc": None, "stdout": "", "stderr": ""} for command in commands}
     ended: dict[str, float] = {}
@@ -132,8 +148,8 @@ def collect(
     def run(command: str) -> None:
         results[command] = run_command(command, deadline)
         ended[command] = time.monotonic()
-        if question and command == question["units"] and results[command]:
-            replies.update(ask_deployed(question, results[command]["stdout"]))
+        if command in then and results[command]:
+            replies.update(then[command](results[command]["stdout"]))
 
     jobs: list[tuple[Callable[[str], None], str]] = [(run, command) for command in commands]
     jobs += [(read_matches, pattern) for pattern in patterns]
@@ -143,8 +159,8 @@ def collect(
         thread.start()
     for thread, (_, what) in zip(threads, jobs):
         thread.join(max(end - time.monotonic(), 0))
-        if question and what == question["units"] and what in ended:
-            thread.join()  # the asking has its own limit
+        if what in then and what in ended:
+            thread.join()
     # The age lets the controller tell when the host's clock was read, however slow the other reads were.
     now = time.monotonic()
     aged = {key: {**found, "age_s": now - ended.get(key, now)} for key, found in results.items() if found}
@@ -156,28 +172,20 @@ def digest(path: str) -> str | None:
     return hashlib.sha256(content.encode()).hexdigest() if isinstance(content, str) else None
 
 
-def main() -> None:
-    # The action plugin of the same name turns the documented option into these.
-    module = AnsibleModule(
-        argument_spec={
-            "files": {"type": "list", "elements": "str", "required": True},
-            "commands": {"type": "list", "elements": "str", "required": True},
-            "deadline": {"type": "float", "required": True},
-            "digest_of": {"type": "list", "elements": "str", "required": True},
-            "question": {"type": "dict"},
-            "for_each_unit": {"type": "dict"},
-        },
-        supports_check_mode=True,
-    )
-    given = module.params
-    commands = given["commands"]
-    if each := given["for_each_unit"]:
+def visit(given: dict[str, Any]) -> dict[str, Any]:
+    """The action plugin of the same name turns the documented options into these arguments."""
+    commands, then = list(given["commands"]), {}
+    if each := given.get("for_each_unit"):
         units = [os.path.basename(path) for path in glob.glob(each["files"])]
         commands += [each["command"].replace(each["mark"], shlex.quote(unit)) for unit in units]
-    found = collect(given["files"], list(dict.fromkeys(commands)), given["deadline"], given["question"])
-    digests = {path: digest(path) for path in module.params["digest_of"]}
-    module.exit_json(changed=False, digests=digests, **found)
+    if question := given.get("question"):
+        asking: dict[str, Any] = {"__name__": __name__}
+        exec(given["asking"], asking)  # module_utils/asking.py
+        then[question["units"]] = lambda units: asking["ask_deployed"](question, units)
+    found = collect(given["files"], list(dict.fromkeys(commands)), given["deadline"], then)
+    return found | {"digests": {path: digest(path) for path in given["digest_of"]}}
 
 
 if __name__ == "__main__":
-    main()
+    # As one string, which Ansible need not walk through.
+    print(json.dumps({"changed": False, "found": json.dumps(visit(json.loads(_ARGUMENTS)))}))

@@ -7,10 +7,13 @@ description:
   - Adds the hosts that did not answer, and the plan's own findings.
 options:
   findings:
-    description: What M(k3prov.cluster.judge) returned.
+    description: What M(k3prov.cluster.judge) returned. Without it, every role's checks are made here.
     type: list
     elements: dict
-    required: true
+  defer:
+    description: Only return the roles' findings, for a later verdict.
+    type: bool
+    default: false
   before_apply:
     description: Hosts are about to be changed, which needs root.
     type: bool

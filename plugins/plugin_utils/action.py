@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
@@ -16,7 +17,8 @@ from . import package  # noqa: F401
 from k3prov.cluster import Cluster, assemble
 from k3prov.codec import decode
 from k3prov.errors import InputError
-from k3prov.inventory.model import Inventory
+from k3prov.inventory.model import Host, Inventory
+from k3prov.inventory.secrets import secrets_of
 from k3prov.inventory.variables import resolve
 from k3prov.report import DONE, HANDOVER, Report, printable, wrong_input
 
@@ -56,10 +58,25 @@ class Action(ActionBase):  # type: ignore[misc]
         found = manager.get_vars(self._task.get_play(), manager._inventory.get_host(host), self._task)
         return resolve(host, found, self._loader)
 
+    def secrets_of(self, host: str) -> dict[str, str]:
+        own = host == self.vars["inventory_hostname"]
+        return secrets_of(resolve(host, self.vars, self._loader) if own else self.variables_of(host))
+
+    def host(self, name: str) -> Host:
+        """For a task that runs on every host, where decoding the whole inventory would be quadratic."""
+        hosts = self.vars["_probe_inventory"]["hosts"]
+        if name not in hosts:
+            raise InputError(
+                f"{name} is in none of k3prov's groups. Add it to vllm, or leave it out of the play."
+            )
+        host: Host = decode(hosts[name])
+        return host
+
     @cached_property
     def inventory(self) -> Inventory:
-        inventory: Inventory = decode(self.vars["_probe_inventory"]["inventory"])
-        return inventory
+        given = self.vars["_probe_inventory"]
+        inventory: Inventory = decode(given["inventory"])
+        return replace(inventory, hosts={name: self.host(name) for name in given["hosts"]})
 
     @cached_property
     def probed(self) -> dict[str, Any]:

@@ -1,32 +1,38 @@
 """A host, reached through the connection of an action plugin or replayed from its recording."""
 
 import hashlib
+import json
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from ansible.errors import AnsibleError
 
 from .action import Action
+from .limit import time_limit
 
 # isort: split
 from k3prov import paths
 from k3prov.deploy.observe import QUESTION, Answer, Trip
 from k3prov.deploy.secret_files import secret_files
-from k3prov.inventory.secrets import redact, secrets_of
+from k3prov.inventory.secrets import redact
 from k3prov.probe.manifest import Manifest
 from k3prov.probe.recording import Recording, UnreadError, load_recording
 
 # nvidia-smi takes several seconds on eight GPUs without persistence mode, and hangs on a sick one.
 _DEADLINE_S = 30
+# For logging in, sudo and Python's start. A host that freezes after SSH has connected would never answer.
+_GRACE_S = 20
+_ASKING = Path(__file__).parents[1] / "module_utils" / "asking.py"
 
 
 class Remote:
     def __init__(self, action: Action, host: str) -> None:
         self._action = action
-        self._recording = action.inventory.hosts[host].settings.recording
-        self.secrets: Mapping[str, str] = secrets_of(action.variables_of(host))
-        self._host = action.inventory.hosts[host]
+        self._host = action.host(host)
+        self._recording = self._host.settings.recording
+        self.secrets: Mapping[str, str] = action.secrets_of(host)
         self.secrets_current = False
         self.stale_secrets: tuple[str, ...] = ()
         self.ansible_facts: dict[str, Any] = {}  # the Python that Ansible found, so that it looks only once
@@ -35,14 +41,13 @@ class Remote:
         if self._recording:
             return load_recording(self._recording)
         private = secret_files(self._host, self.secrets)
-        result = self.run(
-            "probe",
-            files=list(wanted.files),
-            commands=list(wanted.commands),
-            deadline=_DEADLINE_S,
-            digest_of=list(private),
-            **(wanted.extras if isinstance(wanted, Trip) else {}),
-        )
+        arguments = {"files": wanted.files, "commands": wanted.commands, "digest_of": list(private)}
+        seconds = _DEADLINE_S
+        if isinstance(wanted, Trip):
+            arguments |= wanted.extras | {"asking": _ASKING.read_text(encoding="utf-8") if wanted.ask else ""}
+            seconds = max(seconds, wanted.longest_asking)
+        with time_limit(seconds + self._grace):
+            result = json.loads(self.run("probe", deadline=_DEADLINE_S, **arguments)["found"])
         digests = {path: hashlib.sha256(text.encode()).hexdigest() for path, text in private.items()}
         self.stale_secrets = tuple(path for path in private if result["digests"][path] != digests[path])
         self.secrets_current = paths.SECRETS not in self.stale_secrets
@@ -68,6 +73,14 @@ class Remote:
             raise UnreadError(self._reason(said if "sudo" in said else str(result.get("msg"))))
         self.ansible_facts |= result.get("ansible_facts") or {}
         return result
+
+    @property
+    def _grace(self) -> int:
+        """A user who allows a slow login gets that much longer."""
+        try:
+            return max(_GRACE_S, 2 * int(self._action._connection.get_option("timeout")))
+        except (AnsibleError, KeyError, TypeError, ValueError):
+            return _GRACE_S
 
     def _reason(self, message: str) -> str:
         message = message.removeprefix("Failed to connect to the host via ssh:")

@@ -1,5 +1,6 @@
 """The probe asks a host's servers in the trip in which it reads the host."""
 
+import inspect
 import json
 import threading
 import time
@@ -7,6 +8,7 @@ from contextlib import ExitStack
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
+from ansible_collections.k3prov.cluster.plugins.module_utils import asking
 from ansible_collections.k3prov.cluster.plugins.modules import probe
 
 from k3prov.deploy.observe import SERVERS, Trip
@@ -70,7 +72,9 @@ def visit(engine, tmp_path):
         (tmp_path / "units").write_text("\n".join(blocks))
         here = {"state": f"{tmp_path}/state", "env_file": f"{tmp_path}/env", "units": f"cat {tmp_path}/units"}
         question = Trip((), (), SERVERS, **trip).extras["question"] | here
-        return read_answers(Recording(**probe.collect([], [here["units"]], 5, question)), {})
+        given = {"files": [], "commands": [here["units"]], "deadline": 5, "digest_of": []}
+        found = probe.visit(given | {"question": question, "asking": inspect.getsource(asking)})
+        return read_answers(Recording({}, found["commands"]), {})
 
     return answers
 

@@ -107,14 +107,11 @@ def test_the_module_runs_on_python_3_9():
         "import json, runpy, sys, unittest.mock\n"
         "assert sys.version_info[:2] == (3, 9)\n"
         "sys.modules['ansible.module_utils.basic'] = unittest.mock.Mock()\n"
-        "collect = runpy.run_module(sys.argv[1])['collect']\n"
+        "collect = runpy.run_path(sys.argv[1])['collect']\n"
         "print(json.dumps(collect(['/proc/self/limits'], ['echo hi', 'sleep 9'], 0.5)))"
     )
-    env = os.environ | {
-        "PYENV_VERSION": "3.9",
-        "PYTHONPATH": probe.__file__.partition("ansible_collections")[0],
-    }
-    found = json.loads(subprocess.check_output([python, "-c", program, probe.__name__], env=env))
+    env = os.environ | {"PYENV_VERSION": "3.9"}
+    found = json.loads(subprocess.check_output([python, "-c", program, probe.__file__], env=env))
     assert [result["rc"] for result in found["commands"].values()] == [0, None]
     assert "Max locked memory" in found["files"][m.LOGIN_LIMITS]
 

@@ -1,0 +1,1 @@
+"""What `status` reads of the hosts, and what it makes of that."""
