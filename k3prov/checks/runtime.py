@@ -6,7 +6,7 @@ from k3prov.checks.base import PREPARE, Subject, Verdict, always, check, failed,
 from k3prov.checks.gpu import UNREAD_FIX
 from k3prov.checks.host import BECOME
 from k3prov.facts import known
-from k3prov.facts.images import plain_name
+from k3prov.facts.images import architecture_of, plain_name
 from k3prov.facts.runtime import Runtime
 from k3prov.facts.versions import at_least
 from k3prov.probe import manifest
@@ -15,7 +15,6 @@ from k3prov.report.text import listed
 
 _CDI = "`nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml`"
 _PODMAN_WITH_CDI = "4.1"
-_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
 @check("runtime.engine", need="Docker or Podman, answering", applies=always, unread_fix="")
@@ -96,7 +95,7 @@ def _built_for(host: Subject) -> dict[str, str]:
     for service in host.cluster.services(host.name).values():
         tagged = re.search(r":[^/]*\b(x86_64|amd64|aarch64|arm64)\b[^/]*$", service.image)
         if built := present.get(plain_name(service.image)) or (tagged and tagged[1]):
-            found[service.image] = _ARCHITECTURES.get(built, built)
+            found[service.image] = architecture_of(built)
     return found
 
 
@@ -110,7 +109,7 @@ def architecture(host: Subject) -> Verdict:
     machine = host.facts.system.machine
     if machine is None:
         raise UnreadError("`uname -m` gave no answer")
-    own = _ARCHITECTURES.get(machine, machine)
+    own = architecture_of(machine)
     if wrong := [f"{image} for {built}" for image, built in _built_for(host).items() if built != own]:
         fix = f"Remove that image so that it is pulled again, or name one for {own} in k3prov_image."
         return failed(listed(wrong), fix, need=own)

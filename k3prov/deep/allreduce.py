@@ -61,7 +61,7 @@ def _no_image(bench: Bench, host: str, look: Outcome) -> Finding | None:
         return None
     runtime, image = runtime_of(bench.cluster, host).name, containers.image(bench.cluster, host)
     found = f"not measured, because {runtime} does not show the image: {look.said or 'it did not answer'}"
-    fix = f"Bring it to the host: `{runtime} pull {image}`."
+    fix = f"Bring it to the host: `k3prov stage`, or `{runtime} pull {image}`."
     if bench.cluster.facts[host].system.user_id != "0":
         fix += " If root has it already, pass -b."
     return bench.finding(host, INSIDE, "unknown", found, fix)

@@ -1,18 +1,30 @@
 """How a container command names its image."""
 
-import re
+import weakref
 
 from k3prov.cluster import Cluster
 from k3prov.facts.runtime import Runtime
+from k3prov.stage.image.depot import depot_of
+from k3prov.stage.image.names import HUB, names_a_registry, parse_name
+from k3prov.stage.pins import Pins, current_pins
+
+# Finding the pins reads every host's copy, and they are wanted for every service of every host.
+_last: list[tuple["weakref.ref[Cluster]", Pins]] = []
 
 
 def image_words(cluster: Cluster, host: str, image: str, runtime: Runtime) -> tuple[str, ...]:
-    """Any options that go with the image, and last the image."""
-    return (_qualified(image, runtime),)
+    """Any options that go with the image, and last the image: as pinned, or as configured until then."""
+    pins = _pins(cluster)
+    if pins.values and (depot := depot_of(cluster, host)) and (pin := depot.pin(image, pins)):
+        return (depot.word(image, pin),)
+    if mirror := cluster.inventory.settings.registry:
+        return (str(parse_name(image, mirror)),)
+    # Podman will not guess the registry of a short name when it has no terminal to ask on.
+    is_short = "/" in image and not names_a_registry(image)
+    return (f"{HUB}/{image}" if runtime.name == "podman" and is_short else image,)
 
 
-def _qualified(image: str, runtime: Runtime) -> str:
-    """Podman will not guess the registry of a short name when it has no terminal to ask on."""
-    registry, slash, _ = image.partition("/")
-    is_short = bool(slash) and registry != "localhost" and not re.search(r"[.:]", registry)
-    return f"docker.io/{image}" if runtime.name == "podman" and is_short else image
+def _pins(cluster: Cluster) -> Pins:
+    if not _last or _last[0][0]() is not cluster:
+        _last[:] = [(weakref.ref(cluster), current_pins(cluster, "image"))]
+    return _last[0][1]

@@ -6,6 +6,13 @@ import re
 from k3prov.probe import manifest
 from k3prov.probe.recording import Recording
 
+_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+
+
+def architecture_of(machine: str) -> str:
+    """What `uname -m` says, as registries spell it."""
+    return _ARCHITECTURES.get(machine, machine)
+
 
 def read_images(recording: Recording) -> dict[str, dict[str, str]]:
     """By engine, then by the image's name. An engine that would not say has none."""
@@ -28,3 +35,8 @@ def plain_name(image: str) -> str:
     if "@" in name:
         return re.sub(r":[^/:@]*@", "@", name)
     return name if ":" in name.rpartition("/")[2] else f"{name}:latest"
+
+
+def repository_of(image: str) -> str:
+    """The name without its tag and digest."""
+    return re.sub(r":[^/:]*$", "", image.partition("@")[0])

@@ -1,0 +1,19 @@
+---
+# One task visits the hosts in turn, while the pulls themselves run on all of them at once.
+- name: Every host has the pinned images
+  k3prov.cluster.image:
+    step: "{{ item }}"
+    of: "{{ image_most_steps }}"
+  run_once: true
+  delegate_to: "{{ _image_step.next if item else inventory_hostname }}"
+  loop: "{{ range(image_most_steps) | list }}"
+  loop_control:
+    label: "{{ _image_step.msg | default(item) }}"
+    break_when: _image_step.done | default(true)
+  register: _image_step
+
+- name: Pins and images are known
+  ansible.builtin.include_role:
+    name: k3prov.cluster.probe
+    tasks_from: again
+  when: _image_step is changed

@@ -1,0 +1,195 @@
+"""The role `image` on a Docker host and a Podman host, with a real registry."""
+
+import json
+import os
+import platform
+import re
+import shlex
+import signal
+import subprocess
+import time
+
+import pytest
+
+from k3prov.facts.images import architecture_of
+from k3prov.stage.image.names import KEPT
+from k3prov.stage.pins import pins_file
+from tests import lab
+from tests.in_lab.registry import LOGIN, PASSWORD, USER, layers_of, noise_layer, serving
+from tests.in_lab.support import booted, standin_inventory
+from tests.lab.images import archive
+from tests.shared import ROOT
+from tests.support import BIN, k3prov, k3prov_json, run
+
+pytestmark = [pytest.mark.lab, pytest.mark.slow]
+
+OWN = architecture_of(platform.machine())
+PLAY = """
+- hosts: all
+  gather_facts: false
+  roles: [k3prov.cluster.probe, k3prov.cluster.image]
+"""
+
+
+class Site:
+    def __init__(self, cluster, registry, folder):
+        self.cluster, self.registry, self.folder = cluster, registry, folder
+        self.base = layers_of(archive("standin"))
+        self.env = {
+            "ANSIBLE_COLLECTIONS_PATH": str(ROOT / "playbooks/collections"),
+            "ANSIBLE_PIPELINING": "1",
+        }
+        (folder / "play.yml").write_text(PLAY)
+
+    def push(self, tag, seed, size=1000, **options):
+        return self.registry.push("hub/vllm/engine", tag, [*self.base, noise_layer(seed, size)], **options)
+
+    def inventory(self, tag, groups=None, **settings):
+        usual = {
+            "image": f"vllm/engine:{tag}",
+            "registry": f"{self.registry.name}/hub",
+            "registry_username": USER,
+            "registry_password": PASSWORD,
+            "model_path": "/srv/weights",
+            "strategy": "multi_node_dep" if groups is None else None,
+        }
+        return standin_inventory(self.cluster, self.folder, groups, **(usual | settings))
+
+    def argv(self, inventory, *more):
+        return [BIN / "ansible-playbook", "-i", inventory, self.folder / "play.yml", *more]
+
+    def stage(self, inventory, *more, expect=0):
+        done = run(*self.argv(inventory, *more), env=self.env, expect=expect)
+        said = done.stdout + done.stderr
+        assert LOGIN not in said and "w0rd" not in said
+        return said
+
+    def each(self, command):
+        """ENGINE in the command stands for the host's own."""
+        done = [host.run(command.replace("ENGINE", host.kind)) for host in self.cluster.hosts]
+        assert [one.returncode for one in done] == [0, 0], done
+        return [one.stdout.strip() for one in done]
+
+    def pinned(self, image):
+        copies = self.each(f"cat {pins_file('image')}")
+        assert copies[0] == copies[1]
+        return json.loads(copies[0])["pins"].get(f"{image} {OWN}", "").split()
+
+    def has(self, name):
+        return self.each(f"ENGINE image inspect {name} >/dev/null 2>&1 && echo yes; true") == ["yes", "yes"]
+
+    def at(self, digest):
+        return f"{self.registry.name}/hub/vllm/engine@{digest}"
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("image")
+    with booted("docker", "podman") as cluster, serving(lab.MACHINE_ADDRESS, folder) as registry:
+        made = Site(cluster, registry, folder)
+        pem = shlex.quote(registry.certificate.read_text())
+        for root in ("docker", "containers"):
+            where = f"/etc/{root}/certs.d/{registry.name}"
+            made.each(f"mkdir -p {where} && echo {pem} > {where}/ca.crt")
+        made.each("mkdir -p /srv/weights && cd /srv/weights && echo {} > config.json")
+        made.each(r"printf '\2\0\0\0\0\0\0\0{}' > /srv/weights/model.safetensors")
+        yield made
+
+
+def test_a_local_image_is_pinned_as_it_stands_and_loaded_again_from_an_archive(site):
+    local = {"image": lab.STANDIN_IMAGE, "registry": None}
+    site.stage(site.inventory("", **local))
+    kind, own = site.pinned(lab.STANDIN_IMAGE)
+    assert (kind, own) == ("id", site.each(f"ENGINE inspect -f '{{{{.Id}}}}' {lab.STANDIN_IMAGE}")[0])
+
+    site.each(f"ENGINE rmi {lab.STANDIN_IMAGE} {KEPT}:{own[7:]}")
+    assert "k3prov_image_archive" in site.stage(site.inventory("", **local), expect=2)
+    site.stage(site.inventory("", **local, image_archive="/opt/k3prov-lab/images/standin.tar"))
+    assert site.has(own)
+
+
+def test_a_pin_outlasts_a_moved_tag_and_a_prune_until_an_upgrade(site):
+    first, inventory = site.push("moving", 1)[OWN], site.inventory("moving")
+    site.stage(inventory, "-vvvv")
+    _, digest, _, own = site.pinned("vllm/engine:moving")
+    assert digest == first
+    assert site.each(f"grep -rlsF -e {LOGIN} -e w0rd /run /root /tmp /etc /var/log; true") == ["", ""]
+
+    second = site.push("moving", 2)[OWN]
+    site.each("ENGINE image prune --force")
+    assert site.has(site.at(first))
+    site.each(f"ENGINE rmi --force {own}")
+    site.stage(inventory)
+    assert site.has(site.at(first)) and not site.has(site.at(second))
+
+    site.stage(inventory, "-e", "k3prov_upgrade=true")
+    assert site.pinned("vllm/engine:moving")[1] == second and site.has(site.at(second))
+
+
+def test_a_pull_outlives_the_controller_and_is_picked_up(site):
+    digest, inventory = site.push("slow", 3, 40_000_000)[OWN], site.inventory("slow")
+    site.each("tc qdisc add dev eth0 ingress")
+    limit = f"protocol ip u32 match ip sport {site.registry.name.split(':')[1]} 0xffff"
+    site.each(f"tc filter add dev eth0 ingress {limit} police rate 8mbit burst 200k drop")
+    jobs = "systemctl show -p InvocationID --value 'k3stage-image-*'"
+    options = {"env": os.environ | site.env, "stdout": subprocess.PIPE, "stdin": subprocess.DEVNULL}
+
+    def until_both_show_progress():
+        with subprocess.Popen(site.argv(inventory), text=True, start_new_session=True, **options) as process:
+            pace = r"n[12] [0-9.]+ MB of [0-9.]+ MB, [0-9.]+ MB/s, [0-9 min]+ s left"
+            shown = next((line for line in process.stdout if re.search(f"{pace}; {pace}", line)), None)
+            os.killpg(process.pid, signal.SIGKILL)
+        assert shown
+        return site.each(jobs)
+
+    try:
+        began = until_both_show_progress()
+        assert all(began) and until_both_show_progress() == began
+        assert (
+            site.each(f"ps -e -o args | grep -c -e '[{LOGIN[0]}]{LOGIN[1:]}' -e '[w]0rd'; true") == ["0"] * 2
+        )
+    finally:
+        site.each("tc qdisc del dev eth0 ingress")
+    for _ in range(120):
+        if not any(site.each(jobs)):
+            break
+        time.sleep(1)
+    assert site.has(site.at(digest))
+    site.stage(inventory)
+    assert site.pinned("vllm/engine:slow")[1] == digest
+
+
+def test_a_wrong_login_a_wrong_tag_and_a_wrong_processor_are_named(site):
+    site.push("foreign", 4, architectures=["s390x"])
+    assert "built for s390x" in site.stage(site.inventory("foreign"), expect=2)
+    assert "manifest unknown" in site.stage(site.inventory("absent"), expect=2)
+    wrong = site.inventory("foreign", registry_password="another")
+    assert "k3prov_registry_password" in site.stage(wrong, expect=2)
+
+
+def test_a_tag_that_moves_between_two_applies_changes_nothing(site):
+    first, inventory = site.push("served", 5)[OWN], site.inventory("served")
+    state = (
+        "systemctl show -p InvocationID k3prov-vllm; ENGINE images -q; cat /var/lib/k3prov/image-pins.json"
+    )
+    units = "cat /etc/systemd/system/k3prov-vllm.service"
+    try:
+        k3prov("apply", "-i", inventory)
+        assert all(site.at(first) in unit for unit in site.each(units))
+        before, second = site.each(state), site.push("served", 6)[OWN]
+        k3prov("apply", "-i", inventory)
+        assert site.each(state) == before
+
+        serving_then = site.each("systemctl show -p InvocationID k3prov-vllm")
+        refused = k3prov_json(
+            "apply", "-i", inventory, "--yes", "-e", "k3prov_extra_args=--no-such-flag", expect=1
+        )
+        assert "--no-such-flag" in refused["error"]
+        assert site.each("systemctl show -p InvocationID k3prov-vllm") == serving_then
+
+        k3prov("apply", "-i", inventory, "--upgrade", "--yes")
+        assert all(site.at(second) in unit for unit in site.each(units))
+        site.each("ENGINE image prune --force")
+        assert site.has(site.at(first))
+    finally:
+        k3prov("down", "-i", inventory, "--yes")
