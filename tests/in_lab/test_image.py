@@ -18,6 +18,7 @@ from tests import lab
 from tests.in_lab.registry import LOGIN, PASSWORD, USER, layers_of, noise_layer, serving
 from tests.in_lab.support import booted, standin_inventory
 from tests.lab.images import archive
+from tests.lab.network import BRIDGE
 from tests.shared import ROOT
 from tests.support import BIN, k3prov, k3prov_json, run
 
@@ -51,7 +52,7 @@ class Site:
             "registry_username": USER,
             "registry_password": PASSWORD,
             "model_path": "/srv/weights",
-            "strategy": "multi_node_dep" if groups is None else None,
+            "strategy": "multi_node_tp_dp" if groups is None else None,
         }
         return standin_inventory(self.cluster, self.folder, groups, **(usual | settings))
 
@@ -128,9 +129,21 @@ def test_a_pin_outlasts_a_moved_tag_and_a_prune_until_an_upgrade(site):
 
 def test_a_pull_outlives_the_controller_and_is_picked_up(site):
     digest, inventory = site.push("slow", 3, 40_000_000)[OWN], site.inventory("slow")
-    site.each("tc qdisc add dev eth0 ingress")
-    limit = f"protocol ip u32 match ip sport {site.registry.name.split(':')[1]} 0xffff"
-    site.each(f"tc filter add dev eth0 ingress {limit} police rate 8mbit burst 200k drop")
+    run(
+        "tc",
+        "qdisc",
+        "add",
+        "dev",
+        BRIDGE,
+        "root",
+        "tbf",
+        "rate",
+        "12mbit",
+        "burst",
+        "64k",
+        "latency",
+        "50ms",
+    )
     jobs = "systemctl show -p InvocationID --value 'k3stage-image-*'"
     options = {"env": os.environ | site.env, "stdout": subprocess.PIPE, "stdin": subprocess.DEVNULL}
 
@@ -149,7 +162,7 @@ def test_a_pull_outlives_the_controller_and_is_picked_up(site):
             site.each(f"ps -e -o args | grep -c -e '[{LOGIN[0]}]{LOGIN[1:]}' -e '[w]0rd'; true") == ["0"] * 2
         )
     finally:
-        site.each("tc qdisc del dev eth0 ingress")
+        run("tc", "qdisc", "del", "dev", BRIDGE, "root")
     for _ in range(120):
         if not any(site.each(jobs)):
             break

@@ -1,0 +1,75 @@
+"""Trials of the planned flags on the image's own parser, beside an engine that still serves."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from importlib.resources import files
+from typing import Any
+
+from k3prov.cluster import Cluster
+from k3prov.deploy.container import container_argv
+from k3prov.report.text import listed
+from k3prov.stage.image.on_host.parse import MARK
+
+# Of the engine's container options, those that decide what the parser can read. No device is among them.
+_MOUNTS = ("--volume", "-v")
+_TAKEN = (*_MOUNTS, "--mount", "--env", "-e", "--security-opt", "--user", "-u", "--workdir", "-w")
+# The first hides the GPUs even where NVIDIA's runtime is the default.
+_APART = ("--env", "NVIDIA_VISIBLE_DEVICES=void", "--env", "HF_HUB_OFFLINE=1", "--network", "none")
+
+
+@dataclass
+class Trial:
+    """One container, for all the hosts whose engines get the same image and settings."""
+
+    host: str
+    runtime: str
+    image: str
+    options: list[tuple[str, str]]
+    commands: dict[tuple[str, ...], list[str]] = field(default_factory=dict)  # and the hosts of each
+
+    def request(self) -> dict[str, Any]:
+        program = files("k3prov.stage.image").joinpath("on_host/parse.py").read_text(encoding="utf-8")
+        others = [word for option in self.options if option[0] not in _MOUNTS for word in option]
+        return {
+            "runtime": self.runtime,
+            "volumes": [value for flag, value in self.options if flag in _MOUNTS],
+            "arguments": [*others, *_APART, "--entrypoint", "python3", self.image, "-c", program],
+            "input": json.dumps(list(self.commands)),
+        }
+
+    def refusals(self, output: str) -> list[str] | None:
+        """A line for each reason. None where the parser gave no verdict."""
+        _, marked, rest = output.rpartition(f"\n{MARK}")
+        if not marked:
+            return None
+        hosts: dict[str, list[str]] = {}
+        for reason, own in zip(json.loads(rest.partition("\n")[0]), self.commands.values(), strict=True):
+            if reason:
+                hosts.setdefault(" ".join(reason.split())[:600], []).extend(own)
+        return [f"{listed(own)}: {reason}" for reason, own in hosts.items()]
+
+
+def trials(cluster: Cluster, hosts: Iterable[str]) -> list[Trial]:
+    if not cluster.inventory.settings.check_flags:
+        return []
+    found: dict[str, Trial] = {}
+    for host in hosts:
+        service = cluster.services(host).get("vllm")
+        if service is None or host not in cluster.facts:
+            continue
+        argv, own = container_argv(cluster, host, service), cluster.inventory.hosts[host].settings
+        end = len(argv) - 1 - argv[::-1].index("--entrypoint")
+        program, image, *arguments = argv[end + 1 :]
+        kind = repr((image, cluster.engines[host].pool, own.container_args, own.extra_env, own.model_path))
+        trial = found.setdefault(kind, Trial(host, argv[0], image, list(_taken(argv[:end]))))
+        trial.commands.setdefault((program, *arguments), []).append(host)
+    return list(found.values())
+
+
+def _taken(words: Sequence[str]) -> Iterator[tuple[str, str]]:
+    rest = iter(words)
+    for word in rest:
+        flag, equals, value = word.partition("=")
+        if flag in _TAKEN:
+            yield flag, value if equals else next(rest, "")
