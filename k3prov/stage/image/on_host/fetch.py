@@ -26,7 +26,9 @@ _ESCAPE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 _LAYER = re.compile(r"(?:Copying (?:blob|config) )?(?:sha256:)?([0-9a-f]{12})[0-9a-f]*:? +(.*)")
 _AMOUNTS = re.compile(r"([0-9.]+) ?([kKMGT]?)(i?)[bB] ?/ ?([0-9.]+) ?([kKMGT]?)(i?)[bB]")
 _ARRIVED = re.compile(r"done|skipped|exists|complete|Extracting|Verifying", re.IGNORECASE)
-_BUSY = re.compile(r"toomanyrequests|too many requests|\b(429|50[0234])\b[^/]", re.IGNORECASE)
+_BUSY = re.compile(
+    r"toomanyrequests|too many requests|(status|code|HTTP)[: ]+(429|50[0234])\b", re.IGNORECASE
+)
 
 
 class Meter:
