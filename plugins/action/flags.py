@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from ansible.utils.display import Display
 
 from ..plugin_utils.action import Action, Result
+from ..plugin_utils.limit import time_limit
 from ..plugin_utils.remote import Remote
 
 # isort: split
@@ -15,6 +16,7 @@ from k3prov.report import falls_short, printable
 from k3prov.report.text import count
 from k3prov.stage.image.flags import Trial, trials
 
+_TRIAL_S = 450  # longer than the module waits for the container
 # All items of a loop run in one process.
 _TRIALS: list[Trial] = []
 _WARNINGS: list[str] = []
@@ -46,7 +48,8 @@ class ActionModule(Action):
 
     def _try(self, trial: Trial) -> list[str]:
         try:
-            output = Remote(self, trial.host).run("flags", request=json.dumps(trial.request()))["output"]
+            with time_limit(_TRIAL_S):
+                output = Remote(self, trial.host).run("flags", request=json.dumps(trial.request()))["output"]
             refusals = trial.refusals(output)
             if refusals is None:
                 raise UnreadError("it gave no verdict")

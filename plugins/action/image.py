@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 from ansible.utils.display import Display
 
 from ..plugin_utils.action import Action, Result
+from ..plugin_utils.limit import time_limit
 from ..plugin_utils.remote import Remote
 
 # isort: split
@@ -16,6 +17,9 @@ from k3prov.report import falls_short, printable
 from k3prov.stage.image.login import login_for
 from k3prov.stage.image.staging import Staging
 from k3prov.stage.image.visits import ShortfallError, Visit, Visits
+
+# Removing an old image is the longest that a visit does.
+_VISIT_S = 300
 
 
 class Run:
@@ -62,9 +66,9 @@ class ActionModule(Action):
         if isinstance(visit.request, Manifest):
             return remote.read(visit.request)
         login = login_for(Run.staging.cluster, visit.host, visit.registry, self.variables_of(visit.host))
-        return remote.run("image", request=json.dumps(visit.request), registry=visit.registry, login=login)[
-            "reply"
-        ]
+        arguments = {"request": json.dumps(visit.request), "registry": visit.registry, "login": login}
+        with time_limit(_VISIT_S):
+            return remote.run("image", **arguments)["reply"]
 
     def _finish(self, pinned: str) -> Result:
         troubles = Run.staging.troubles

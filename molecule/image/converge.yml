@@ -1,0 +1,7 @@
+---
+- name: The role pins the image from a site's own playbook
+  hosts: vllm
+  gather_facts: false
+  roles:
+    - role: k3prov.cluster.probe
+    - role: k3prov.cluster.image
