@@ -1,0 +1,110 @@
+"""How each figure is named and written, in the terminal and on the page alike."""
+
+from collections.abc import Callable
+from typing import Any
+
+
+def seconds(value: float) -> str:
+    return f"{value * 1000:.0f} ms" if value < 0.9995 else f"{value:,.{2 if value < 100 else 0}f} s"
+
+
+def rate(value: float) -> str:
+    return f"{value:,.{2 if value < 10 else 1 if value < 1000 else 0}f}"
+
+
+def whole(value: float) -> str:
+    return f"{value:,.0f}"
+
+
+def length(tokens: int) -> str:
+    """As --max-model-len takes it."""
+    for size, unit in ((2**20, "M"), (2**10, "K")):
+        if tokens % size == 0:
+            return f"{tokens // size}{unit}"
+    return whole(tokens)
+
+
+def _percent(share: float) -> str:
+    return "<0.1%" if 0 < share < 0.001 else f"{share:.1%}"
+
+
+Columns = dict[str, tuple[str, Callable[[Any], str]]]
+
+GROUP: Columns = {
+    "ttft_s": ("First token", seconds),
+    "tokens_per_s": ("Tokens/s", rate),
+    "prompt_tokens": ("Prompt tokens", whole),
+    "vram_mib": ("VRAM MiB", whole),
+    "kv_cache_usage": ("KV cache", _percent),
+    "parser_retries": ("Retries", whole),
+}
+LOAD: Columns = {
+    "concurrency": ("At once", whole),
+    "input_tokens": ("Tokens in", whole),
+    "output_tokens": ("Out", whole),
+    "output_tokens_per_s": ("Tokens/s", rate),
+    "ttft_p50_s": ("First token", seconds),
+    "ttft_p99_s": ("p99", seconds),
+    "tpot_p50_s": ("Per token", seconds),
+    "latency_p50_s": ("Latency", seconds),
+    "latency_p99_s": ("p99", seconds),
+    "completed": ("Done", whole),
+    "failed": ("Failed", whole),
+}
+RECORD = {
+    "model": "Model",
+    "weights_revision": "Weights revision",
+    "image": "Image",
+    "image_digest": "Image digest",
+    "vllm_version": "vLLM",
+    "gpu_model": "GPU",
+    "driver": "Driver",
+    "cuda": "CUDA",
+    "rocm": "ROCm",
+    "interconnect": "Interconnect",
+    "strategy": "Strategy",
+    "model_runner_v2": "Model Runner v2",
+    "rust_frontend": "Rust frontend",
+}
+POINT_TITLES = (
+    "Length",
+    "Start-up",
+    "KV tokens",
+    "Plan",
+    "Off by",
+    "GiB a GPU",
+    "Plan",
+    "Fit",
+    "Peak tokens/s",
+)
+
+
+def shown(value: Any, write: Callable[[Any], str] = str) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return "-" if value is None else write(value)
+
+
+def titles(columns: Columns) -> list[str]:
+    return [title for title, _ in columns.values()]
+
+
+def cells(columns: Columns, row: dict[str, Any]) -> list[str]:
+    return [shown(row[key], write) for key, (_, write) in columns.items()]
+
+
+def point_cells(point: dict[str, Any]) -> list[str]:
+    """A length's measurements, each with the plan's estimate beside it."""
+    plan, measured = point["estimate"], point["kv_tokens"]
+    speeds = [load["output_tokens_per_s"] for load in point["loads"]]
+    return [
+        length(point["max_model_len"]),
+        shown(point["startup_s"], lambda value: f"{value:,.0f} s") if point["started"] else "did not start",
+        shown(measured, whole),
+        shown(plan["kv_tokens"], whole),
+        f"{plan['kv_tokens'] / measured - 1:+.1%}" if measured and plan["kv_tokens"] is not None else "-",
+        shown(point["weights_gib_per_gpu"], rate),
+        shown(plan["weights_gib_per_gpu"], rate),
+        plan["verdict"],
+        shown(max(filter(None, speeds), default=None), rate),
+    ]

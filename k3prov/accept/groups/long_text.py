@@ -1,0 +1,75 @@
+"""`long_text`: find facts at several depths of a long prompt, and then still answer a short one."""
+
+import json
+from collections.abc import Callable
+
+from k3prov.accept.exam import CannotDo, Exam
+from k3prov.accept.groups.haystack import DEPTHS, Haystack
+from k3prov.accept.groups.text import known_answer
+from k3prov.accept.reply import ReplyError
+
+_SAMPLE = 200  # sentences from which the tokens of one are learnt
+_TOKENIZE_S = 120.0
+
+
+def run(exam: Exam) -> None:
+    if not exam.max_model_len:
+        raise CannotDo("the server does not tell its max-model-len; give it with --max-model-len")
+    room = min(exam.options.max_tokens, max(1, exam.max_model_len // 4))
+    budget = min(int(exam.max_model_len * exam.options.share), exam.max_model_len - room)
+    haystack = Haystack(exam.chance)
+    expected = "\n".join(f"{vault}: {code}" for vault, code in sorted(haystack.codes.items()))
+    with exam.case("long prompt", expected, streamed=True):
+        answer = exam.ask(_sized(exam, haystack, budget), stream=True, max_tokens=room)
+        if missed := haystack.missed(answer):
+            depths = ", ".join(f"{depth:.0%}" for depth in missed)
+            raise ReplyError(
+                "wrong_answer", f"missed {len(missed)} of {len(DEPTHS)} facts, at depths {depths}"
+            )
+    known_answer(exam, "short prompt after it", streamed=False)
+
+
+def _sized(exam: Exam, haystack: Haystack, budget: int) -> str:
+    """The prompt that comes closest to `budget` tokens from below, chat template included."""
+    try:
+        return _fit(haystack, budget, lambda prompt: _tokenize(exam, prompt), whole=True)
+    except ReplyError:
+        # A gateway may close /tokenize. A completion's usage comes from the same tokenizer.
+        return _fit(haystack, budget, lambda prompt: _usage(exam, prompt), whole=False)
+
+
+def _fit(haystack: Haystack, budget: int, count: Callable[[str], int], *, whole: bool) -> str:
+    """`whole`: counting is cheap, so the full prompt is counted too."""
+    bare = count(haystack.prompt(0))
+    if bare > budget:
+        raise CannotDo(f"its share of the context is {budget} tokens, and the facts alone take {bare}")
+    sentences = min(_SAMPLE, max(1, (budget - bare) // 64))
+    each = (count(haystack.prompt(sentences)) - bare) / sentences
+    if each < 1:
+        raise ReplyError("bad_response", "the server's count of tokens does not grow with the prompt")
+    sentences = int((budget - bare) / each * (1 if whole else 0.97))
+    for _ in range(4 if whole else 0):
+        over = count(haystack.prompt(sentences)) - budget
+        if -max(budget / 100, 2 * each) <= over <= 0:
+            break
+        sentences = max(0, sentences - int(over / each + budget / each / 500) - 1)
+    return haystack.prompt(sentences)
+
+
+def _tokenize(exam: Exam, prompt: str) -> int:
+    connection = exam.connection
+    url = connection.target.tokenize_url or f"{connection.root}/tokenize"
+    body = {"model": exam.model, "messages": [{"role": "user", "content": prompt}]}
+    text = connection.run(connection.fetch(url, min(connection.timeout, _TOKENIZE_S), body))
+    try:
+        return int(json.loads(text)["count"])
+    except (ValueError, LookupError, TypeError):
+        raise ReplyError("bad_response", "/tokenize gave no count") from None
+
+
+def _usage(exam: Exam, prompt: str) -> int:
+    messages = [{"role": "user", "content": prompt}]
+    tokens = exam.connection.chat(model=exam.model, messages=messages, max_tokens=1).prompt_tokens
+    if not tokens:
+        raise ReplyError("bad_response", "neither /tokenize nor a reply's usage counts the prompt's tokens")
+    return tokens

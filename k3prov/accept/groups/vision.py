@@ -1,0 +1,53 @@
+"""`vision`: read the text in an image. The image travels in the request, so the server fetches nothing."""
+
+import base64
+import io
+import re
+import unicodedata
+
+from PIL import Image, ImageDraw, ImageFont
+
+from k3prov.accept.exam import CannotDo, Exam
+from k3prov.accept.inputs import read_image
+from k3prov.accept.reply import ReplyError
+
+QUESTION = "Write out all the text in this image, exactly as it stands, and nothing else."
+_LETTERS = "ACEFHKMNPRTWXY3479"  # none looks like another
+_NO_VISION = re.compile(r"is not a multimodal model|At most 0 (image|vision)", re.IGNORECASE)
+
+
+def run(exam: Exam) -> None:
+    if exam.options.smoke_image and exam.options.expect:
+        name, expected, (kind, data) = "your image", exam.options.expect, read_image(exam.options.smoke_image)
+    else:
+        expected = " ".join("".join(exam.chance.sample(_LETTERS, 4)) for _ in range(2))
+        name, kind, data = "drawn image", "image/png", draw(expected)
+    url = f"data:{kind};base64,{base64.b64encode(data).decode()}"
+    content = [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": QUESTION}]
+    with exam.case(name, expected, streamed=True):
+        try:
+            answer = exam.ask(content, stream=True)
+        except ReplyError as error:
+            if error.cause in ("rejected", "http_error") and _NO_VISION.search(str(error)):
+                raise CannotDo(f"the server takes no images ({error})") from None
+            raise
+        if not holds(answer, expected):
+            raise ReplyError("wrong_answer", f"the answer does not hold {expected!r}")
+
+
+def draw(text: str) -> bytes:
+    image = Image.new("RGB", (672, 224), "white")
+    font = ImageFont.load_default(size=88)
+    ImageDraw.Draw(image).text((336, 112), text, fill="black", font=font, anchor="mm")
+    file = io.BytesIO()
+    image.save(file, "PNG")
+    return file.getvalue()
+
+
+def holds(answer: str, expected: str) -> bool:
+    """Case and spacing are the model's to choose, but 42 is not found in 142."""
+    answer, expected = (unicodedata.normalize("NFKC", text).casefold() for text in (answer, expected))
+    letters = "".join(expected.split())
+    before = r"(?<![a-z0-9])" if re.match(r"[a-z0-9]", letters[0]) else ""
+    after = r"(?![a-z0-9])" if re.match(r"[a-z0-9]", letters[-1]) else ""
+    return bool(re.search(before + r"\s*".join(map(re.escape, letters)) + after, answer))

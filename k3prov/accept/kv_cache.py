@@ -1,0 +1,51 @@
+"""The peak use of the KV cache, from /metrics while a group's requests run."""
+
+import asyncio
+import re
+from contextlib import suppress
+
+from k3prov.accept.connection import Connection
+from k3prov.accept.reply import ReplyError
+
+# Despite the name, 1 is a full cache. There is a series for each engine of a data-parallel server.
+_USAGE = re.compile(r"^vllm:(?:kv|gpu)_cache_usage_perc(?:\{.*\})? +([0-9]*\.?[0-9]+(?:[eE][-+]?\d+)?)", re.M)
+_EVERY_S, _PATIENCE_S = 0.25, 5.0
+
+
+class KvWatch:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+        self._peak: float | None = None
+        urls = connection.target.metrics_urls
+        self._wake = {
+            url: asyncio.Event() for url in ((f"{connection.root}/metrics",) if urls is None else urls)
+        }
+        self._tasks = [connection.spawn(self._follow(url)) for url in self._wake]
+        connection.on_first_token = self._read_now
+
+    def stop(self) -> float | None:
+        for task in self._tasks:
+            task.cancel()
+        self._connection.run(self._settle())
+        return self._peak
+
+    async def _settle(self) -> None:
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _read_now(self) -> None:
+        """A short answer may fall between two readings. At its first token, its prompt is in the cache."""
+        for event in self._wake.values():
+            event.set()
+
+    async def _follow(self, url: str) -> None:
+        while True:
+            self._wake[url].clear()
+            try:
+                for value in _USAGE.findall(await self._connection.fetch(url, _PATIENCE_S)):
+                    self._peak = max(float(value), self._peak or 0.0)
+            except ReplyError as error:
+                if error.cause in ("rejected", "unauthorized"):
+                    return
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_EVERY_S):
+                    await self._wake[url].wait()

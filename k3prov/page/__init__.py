@@ -1,0 +1,28 @@
+"""A report as one HTML page that needs no other file, no network and no script."""
+
+import shlex
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from k3prov.accept import figures
+from k3prov.accept.baseline import row_cells
+from k3prov.accept.document import targets
+from k3prov.page.curves import charts
+from k3prov.report import printable
+
+
+def render_page(kind: str, document: dict[str, Any], headline: str) -> str:
+    """`kind` is smoke or capacity, and `document` its JSON."""
+    environment = Environment(
+        loader=PackageLoader("k3prov.page"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(
+        figures=figures, targets=targets, row_cells=row_cells, charts=charts, command=shlex.join
+    )
+    page = environment.get_template(f"{kind}.html.j2").render(kind=kind, run=document, headline=headline)
+    return printable(page).encode(errors="replace").decode()
