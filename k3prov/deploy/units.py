@@ -14,6 +14,7 @@ from k3prov.plan.model import Service
 from k3prov.report.text import engine_title
 
 _READY_TIMEOUT = re.compile(r"(VLLM_ENGINE_READY_TIMEOUT_S=|--worker-startup-timeout-secs )[0-9]+")
+_RESTART_POLICY = re.compile(r"^(#|Restart=|RestartSec=|StartLimitIntervalSec=).*\n", re.MULTILINE)
 _PLAIN = re.compile(r"[A-Za-z0-9_@+=:,./-]+")
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r", "\t": "\\t", "%": "%%"})
 
@@ -40,8 +41,11 @@ def by_flag(argv: Sequence[str]) -> list[list[str]]:
 
 
 def in_effect(unit: str) -> str:
-    """How long a launch may take is no reason to stop one, least of all one that is taking long."""
-    return _READY_TIMEOUT.sub(r"\1", unit)
+    """How long a launch may take is no reason to stop one, least of all one that is taking long.
+
+    Nor is what happens after an exit, which systemd takes up without a restart.
+    """
+    return _RESTART_POLICY.sub("", _READY_TIMEOUT.sub(r"\1", unit))
 
 
 def describe(cluster: Cluster, host: str, service: Service) -> str:
@@ -52,12 +56,12 @@ def describe(cluster: Cluster, host: str, service: Service) -> str:
 
 
 @cache
-def _template() -> jinja2.Template:
+def template(name: str) -> jinja2.Template:
     loader = jinja2.PackageLoader(__package__)
     environment = jinja2.Environment(
         loader=loader, trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined
     )
-    return environment.get_template("service.j2")
+    return environment.get_template(name)
 
 
 def service_unit(cluster: Cluster, host: str, service: Service) -> str:
@@ -67,7 +71,7 @@ def service_unit(cluster: Cluster, host: str, service: Service) -> str:
     if service.gpus and cluster.planned()[0].hardware.brand == "nvidia":
         after += ["nvidia-fabricmanager.service", "nvidia-imex.service"]
     mounts = [*weights.mounts(cluster, host, service), *service.volumes]
-    return _template().render(
+    return template("service.j2").render(
         description=describe(cluster, host, service),
         container=paths.container(service.name),
         runtime=runtime,
@@ -77,6 +81,7 @@ def service_unit(cluster: Cluster, host: str, service: Service) -> str:
         before=[
             " ".join(map(quote_argument, argv)) for argv in weights.preconditions(cluster, host, service)
         ],
+        alone=service.name in paths.FRONT,
         reload=" ".join(map(quote_argument, service.reload)),
         command=[
             " ".join(map(quote_argument, part)) for part in by_flag(container_argv(cluster, host, service))

@@ -4,6 +4,7 @@ Loading:
     STANDIN_LOAD_S=N       It takes N seconds.
     STANDIN_KV_TOKENS=N    The cache holds N tokens, and a larger `--max-model-len` fails in vLLM's words.
     --standin-exit         It fails as vLLM does when the GPU's memory runs out.
+    --no-such...           The parser refuses it. It lets every other unknown flag pass.
     STANDIN_FAIL=exit      It prints a traceback and exits 1.
     STANDIN_FAIL=hang      It never ends.
 

@@ -63,6 +63,8 @@ def parse(argv: Sequence[str]) -> Options:
     for word in argv[2:]:
         if re.match(r"--?[a-z]", word):
             name, equals, value = word.partition("=")
+            if name.startswith("--no-such"):
+                raise ValueError(f"unrecognized arguments: {word}")
             name = ALIASES.get(name, name.replace("_", "-"))
             values = flags[name] = [value] if equals else []
             if name.startswith("--no-"):

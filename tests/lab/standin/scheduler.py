@@ -40,15 +40,19 @@ class Scheduler:
             self.counts.update(amounts)
 
     @contextlib.contextmanager
-    def seat(self, tokens: int) -> Iterator[None]:
-        """Wait for a turn, and hold this much of the cache."""
+    def seat(self, tokens: int, step: Callable[[], str | None]) -> Iterator[str | None]:
+        """Wait for a turn, take a step, and hold this much of the cache. Yield the step's fault."""
         self.count(waiting=1)
         with self._seats:
-            self.count(waiting=-1, running=1, cached=tokens)
+            self.count(waiting=-1, running=1)
+            held = 0
             try:
-                yield
+                # As in vLLM, the cache's figure moves only when the engine steps.
+                fault, held = step(), tokens
+                self.count(cached=held)
+                yield fault
             finally:
-                self.count(running=-1, cached=-tokens)
+                self.count(running=-1, cached=-held)
 
     def work(self, seconds: float, step: Callable[[], object]) -> None:
         """Step the engine for this long."""

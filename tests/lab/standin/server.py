@@ -116,8 +116,8 @@ class Handler(BaseHTTPRequestHandler):
                 f"This model's maximum context length is {length} tokens. However, you requested {tokens}.",
             )
             return
-        with self.server.scheduler.seat(tokens):
-            fault = self.server.engine.step() or self.server.fault
+        with self.server.scheduler.seat(tokens, self.server.engine.step) as stepped:
+            fault = stepped or self.server.fault
             if fault == "error":
                 raise RuntimeError("STANDIN_FAIL=error")
             completion = Completion(request, names[0], chat="messages" in request, fault=fault)
