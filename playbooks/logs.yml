@@ -11,3 +11,9 @@
       k3prov.cluster.report:
         of: logs
       run_once: true
+      when: not k3prov_follow | default(false) | bool
+
+    - name: Logs are followed until Ctrl-C
+      k3prov.cluster.journal:
+        follow: true
+      when: k3prov_follow | default(false) | bool

@@ -5,7 +5,7 @@ import shlex
 import sys
 from collections import deque
 from collections.abc import Mapping
-from contextlib import redirect_stdout
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +67,8 @@ def run_playbook(command: str, request: Request, private: Path) -> Report:
         status_handler=forget_environment,
         cancel_callback=cancelled,
     )
-    with redirect_stdout(sys.stderr), interrupt.caught():
+    following = _following(config, private, interrupt) if command == "logs" else nullcontext()
+    with following, redirect_stdout(sys.stderr), interrupt.caught():
         runner.run()
     report = Report.load(handover) if handover.exists() else None
     if events.progress:
@@ -77,6 +78,23 @@ def run_playbook(command: str, request: Request, private: Path) -> Report:
     if report and (report.status != DONE or runner.rc == 0):
         return report
     return _unexplained(events, request, private)
+
+
+def _following(config: RunnerConfig, private: Path, interrupt: Interrupt) -> AbstractContextManager[None]:
+    """ansible-runner holds output back until the next event, so followed lines come by a pipe."""
+    from k3prov.diagnose import follow
+
+    stdout = sys.stdout
+
+    def show(lines: str) -> None:
+        try:
+            print(lines, file=stdout, flush=True)
+        except BrokenPipeError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stdout.fileno())
+            interrupt.requested = True
+
+    config.env[follow.PIPE] = str(private / "follow")
+    return follow.merging(private / "follow", show)
 
 
 def _config(command: str, request: Request, private: Path, handover: Path) -> RunnerConfig:

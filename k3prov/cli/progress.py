@@ -14,6 +14,7 @@ _STAGES = {
     "k3prov.cluster.inventory": "Inventory",
     "k3prov.cluster.probe": "Probe",
     "k3prov.cluster.judge": "Check",
+    "k3prov.cluster.verdict": "Check",
     "k3prov.cluster.measure": "Measure",
     "k3prov.cluster.repairs": "Prepare",
     "k3prov.cluster.image": "Image",
@@ -25,6 +26,7 @@ _STAGES = {
     "k3prov.cluster.smoke": "Smoke",
     "k3prov.cluster.load": "Load",
     "k3prov.cluster.diagnose": "Diagnose",
+    "k3prov.cluster.journal": None,  # what it follows must not be drawn over
 }
 _LOGGED_EVERY_S = 10
 

@@ -3,7 +3,9 @@
 import json
 import re
 from dataclasses import dataclass
+from typing import Any
 
+from k3prov import paths
 from k3prov.facts.deployed import Unit
 
 # An exception's line starts in the first column, after the prefixes of its process and logger.
@@ -17,6 +19,7 @@ class LogLine:
     uptime_us: int
     text: str
     from_systemd: bool
+    service: str = ""
 
 
 def read_journal(output: str) -> tuple[LogLine, ...]:
@@ -36,9 +39,15 @@ def read_journal(output: str) -> tuple[LogLine, ...]:
                 # A progress bar redraws itself after each carriage return; the last drawing counts.
                 text=text.rstrip().rpartition("\r")[2],
                 from_systemd=entry.get("_PID") == "1",
+                service=_service(entry),
             )
         )
     return tuple(lines)
+
+
+def _service(entry: dict[str, Any]) -> str:
+    names = (str(entry.get(field)) for field in ("UNIT", "_SYSTEMD_UNIT", "SYSLOG_IDENTIFIER"))
+    return next((paths.service_of(name) for name in names if name.startswith("k3prov-")), "")
 
 
 def latest_run(lines: tuple[LogLine, ...], unit: Unit) -> tuple[LogLine, ...]:

@@ -2,46 +2,57 @@
 
 from k3prov.cluster import Cluster
 from k3prov.deploy.watch import LOG_LINES, Failure, Watch
+from k3prov.diagnose.launch import launch_causes
 from k3prov.facts.journal import first_exception
 from k3prov.report import FALLS_SHORT, Report
+from k3prov.report.diagnosis import causes_json, causes_text
 from k3prov.report.text import duration, paragraphs
 
 _LOGS_SHOWN = 4
 _FEWER_LINES = 10
 
 
-def launch_failure(cluster: Cluster, watch: Watch, now: float) -> Report:
-    # The rank that fell silent first is the likeliest cause of the others' exits.
-    failures = sorted(
-        watch.failures.values(), key=lambda f: (not f.exited, f.log[-1].time_us if f.log else 0)
-    )
+def launch_failure(cluster: Cluster | None, watch: Watch, now: float) -> Report:
+    """What failed and why. What to do next depends on whether the launch is undone: see `standing_advice`."""
+    failures = _in_order(watch)
     first = failures[0]
     if watch.timed_out:
         headline = f"No completion came within k3prov_ready_timeout, {duration(watch.phase.timeout)}."
-        advice = "The ranks still run: apply again to go on waiting, or stop them with `k3prov down`."
     else:
         headline = f"The launch failed after {duration(now - watch.started)}: {_what(first)}"
-        advice = "Correct the cause and apply again, or stop the other ranks with `k3prov down`."
-        if not first.exited:
-            advice = "The ranks may still run. To launch afresh, run `k3prov down` and apply again."
     logs = [
         _log(failure, LOG_LINES if failure is first and not watch.timed_out else _FEWER_LINES)
         for failure in failures[:_LOGS_SHOWN]
     ]
     exception = _first_exception(watch)
+    causes = launch_causes(watch.logs, failures)
     document = {
         "ok": False,
         "error": headline,
-        "endpoint": cluster.planned()[1].endpoint,
+        "endpoint": cluster.planned()[1].endpoint if cluster else None,
+        "causes": causes_json(causes),
         "first_exception": exception and dict(zip(("in", "line"), exception, strict=True)),
         "failures": [
             {"host": f.host, "service": f.service, "reason": f.reason, "log": _tail(f, LOG_LINES)}
             for f in failures
         ],
     }
-    cause = exception and f"The first exception in any log was from {exception[0]}:\n    {exception[1]}"
-    text = paragraphs(*logs, cause, f"{headline}\n`k3prov logs -n 1000` has more. {advice}")
+    text = paragraphs(*logs, f"{headline}\n`k3prov logs -n 1000` has more.", causes_text(causes))
     return Report(FALLS_SHORT, headline, text, document)
+
+
+def standing_advice(watch: Watch) -> str:
+    """What to do about a failed launch whose ranks are left as they are."""
+    if watch.timed_out:
+        return "The ranks still run: apply again to go on waiting, or stop them with `k3prov down`."
+    if _in_order(watch)[0].exited:
+        return "Correct the cause and apply again, or stop the other ranks with `k3prov down`."
+    return "The ranks may still run. To launch afresh, run `k3prov down` and apply again."
+
+
+def _in_order(watch: Watch) -> list[Failure]:
+    """The rank that fell silent first is the likeliest cause of the others' exits."""
+    return sorted(watch.failures.values(), key=lambda f: (not f.exited, f.log[-1].time_us if f.log else 0))
 
 
 def _what(failure: Failure) -> str:

@@ -1,19 +1,70 @@
 """The commands that read logs."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from k3prov.cli import options
 
+if TYPE_CHECKING:
+    from k3prov.report import Report
 
-@click.command()
+# Each host holds a fork for as long as it is followed. Ansible starts no more than there are hosts.
+_FORKS_TO_FOLLOW = 1000
+
+
+class _Logs(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """-f is Ansible's forks before a number, and tail's follow otherwise."""
+        pairs = zip(args, [*args[1:], ""], strict=False)
+        return super().parse_args(ctx, ["--follow" if a == "-f" and not b.isdigit() else a for a, b in pairs])
+
+
+@click.command(cls=_Logs)
 @options.common
 @options.limit
 @click.option("--lines", "-n", metavar="N", help="Lines from each service.  [default: 100]")
+@click.option("--follow", is_flag=True, help="Go on printing until Ctrl-C. So does -f without a number.")
 def logs(**given: Any) -> None:
     """Show the end of every service's log, merged by time."""
+    if given["follow"] and given["as_json"]:
+        raise click.UsageError("--json prints one document, so it cannot follow.")
+    if given["follow"]:
+        given["forks"] = given["forks"] or _FORKS_TO_FOLLOW
     options.run("logs", **given)
 
 
-COMMANDS: tuple[click.Command, ...] = (logs,)
+@click.command()
+@options.common_or_none
+@options.limit
+@click.option(
+    "--log",
+    "files",
+    multiple=True,
+    metavar="[HOST=]FILE",
+    type=click.Path(allow_dash=True, readable=False),
+    help="Read this log, folder or - instead of the hosts. Repeat it for each rank.",
+)
+@click.argument("more", nargs=-1, metavar="[FILE]...", type=click.Path(allow_dash=True, readable=False))
+def diagnose(files: tuple[str, ...], more: tuple[str, ...], **given: Any) -> None:
+    """Name the first cause of a failure, and its host."""
+    if not (files or more):
+        if not given["inventory"]:
+            raise click.UsageError("Give --inventory to read the hosts' logs, or --log FILE.")
+        options.run("diagnose", **given)
+    if given["limit"] is not None:
+        raise click.UsageError("--limit picks hosts of an inventory, and --log reads none.")
+    options.run_here(lambda: _of_files([*files, *more]), given["as_json"])
+
+
+def _of_files(names: list[str]) -> "Report":
+    from k3prov.diagnose.blame import diagnose_logs
+    from k3prov.diagnose.files import read_logs
+    from k3prov.report.diagnosis import diagnosis_report
+    from k3prov.report.text import count
+
+    read, remarks = read_logs(names)
+    return diagnosis_report(diagnose_logs(read, remarks), count(len(read), "log"))
+
+
+COMMANDS: tuple[click.Command, ...] = (logs, diagnose)

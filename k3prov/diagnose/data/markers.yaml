@@ -1,0 +1,89 @@
+# Phrases that tell how a run goes. Case does not matter.
+
+# Lines that name errors, or quote a user's text, while nothing is wrong. Digits here match any number.
+harmless:
+  - "expandable_segments: memory mapping failed with OOM"
+  - Found ulimit of
+  - "non-default args:"
+  - "with config: model="
+  - Dumping scheduler
+  - Received request
+  - Generated response
+  - Added request
+  - Initial free memory
+  - "Error retrieving safetensors"
+  - "Error retrieving file list"
+  - "Failed to import Triton kernels"
+  - "Unable to register cu"
+start:
+  - "Starting k3prov"
+  - vLLM API server version
+  - "█▄█▀ █" # the banner's line with the model
+  - Launching vLLM
+  - in headless mode
+unit:
+  - "Starting k3prov"
+ready:
+  - Application startup complete
+# The run has got past whatever it logged before, unless that killed a process.
+milestone:
+  - Starting to load model
+  - Loading weights took
+  - Model loading took
+  - Graph capturing finished
+  - "GPU KV cache size:"
+  - "init engine (profile"
+  - Resolved architecture
+progress:
+  - Avg generation throughput
+# The exception that follows ends a process.
+dying:
+  - WorkerProc failed
+  - WorkerProc hit an exception
+  - EngineCore failed to start
+  - EngineCore encountered a fatal error
+  - EngineCore hit an exception
+  - AsyncLLM output_handler failed
+  - Exception in worker
+  - Error executing method
+  - Engine background task failed
+  - Exception occurred while running API servers
+# The exception that follows costs one request, or nothing.
+handled:
+  - Exception ignored
+  - Exception in ASGI application
+  - Error in preprocessing prompt
+  - Error in chat completion
+  - Error in completion stream
+  - Error in extracting tool call
+  - Error trying to handle streaming tool call
+  - An error occurred in `transformers` while applying chat template
+  - Unexpected error pre-processing request
+  - Exception in thread
+  - "--- Logging error ---"
+# One process passes on another's error.
+relayed:
+  - Worker failed with error
+traceback:
+  - Traceback (most recent call last)
+chain:
+  - During handling of the above exception
+  - The above exception was the direct cause
+stop:
+  - "Stopping k3prov"
+  - "API server: shutdown triggered"
+  - trigger received signal
+  - Shutting down FastAPI HTTP server
+  - KeyboardInterrupt
+  - Received SIGTERM
+  - SIGTERM received
+one_node:
+  - "nNodes 1 localRanks"
+many_nodes:
+  - "[send] via NET/"
+# Words in the names of exceptions.
+exception:
+  - error
+  - exception
+  - failed
+  - ".exc."

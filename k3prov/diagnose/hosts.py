@@ -1,0 +1,152 @@
+"""The diagnosis of a deployment, from its hosts' journals and the state of its services."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from k3prov import paths
+from k3prov.deploy.observe import Observation
+from k3prov.deploy.watch import Failure
+from k3prov.diagnose.blame import Diagnosis, blame, stated
+from k3prov.diagnose.collect import KEPT, KERNEL, Journals
+from k3prov.diagnose.lines import parse
+from k3prov.diagnose.scan import Clue, Run, Scan, Weight
+from k3prov.diagnose.signatures import signature_of, signatures
+from k3prov.facts.journal import LogLine
+from k3prov.probe.recording import Unread
+from k3prov.recovery.status import Recovery, recovery_of
+
+_STAMPED = re.compile(r"(\d{4}-\d\d-\d\dT[\d:.,]+(?:Z|[+-][\d:]+)) (?:\S+ \S+: )?")
+_OF_THE_KERNEL = ("xid-", "nvlink-error", "amd-gpu-reset", "host-out-of-memory", "driver-library-mismatch")
+
+
+def diagnose_hosts(
+    seen: Mapping[str, Observation | Unread], journals: Mapping[str, Journals | Unread], spares: Sequence[str]
+) -> Diagnosis:
+    found = Diagnosis()
+    up = {host: look for host, look in seen.items() if isinstance(look, Observation)}
+    read = {host: own for host, own in journals.items() if isinstance(own, Journals)}
+    lost = {host: look.reason for host, look in seen.items() if isinstance(look, Unread)}
+    lost |= {host: own.reason for host, own in journals.items() if isinstance(own, Unread)}
+    engines: dict[tuple[str, ...], None] = {}
+    for look in up.values():
+        engines.setdefault(look.deployed.state.engine_hosts if look.deployed.state else ())
+    # After a launch that was undone, the journals are all that is left of its engine.
+    rest = tuple(host for host in seen if host not in spares and not any(host in hosts for hosts in engines))
+    for hosts in (*engines, rest):
+        ranks = {host: up[host] for host in hosts if host in up and host in read}
+        gone = [stated("host-unreachable", host, lost[host], time=0) for host in hosts if host in lost]
+        _engine(found, ranks, read, gone)
+    for host in (host for host in up if host in read):
+        for service in (name for name in paths.FRONT if name in up[host].deployed.units):
+            run = _runs(host, read[host], service)[-1]
+            if any(not clue.survivable and clue.signature.kind in ("fault", "echo") for clue in run.clues):
+                found.causes += blame([run])
+    found.remarks += [f"The spare {host} could not be read: {lost[host]}." for host in spares if host in lost]
+    return found
+
+
+def _engine(
+    found: Diagnosis, ranks: dict[str, Observation], read: Mapping[str, Journals], gone: list[Clue]
+) -> None:
+    apart = (*paths.FRONT, paths.WATCHDOG, KERNEL, KEPT)
+    logs = [
+        _runs(host, read[host], service)
+        for host, look in ranks.items()
+        for service in read[host].lines
+        if service == "vllm" or (service not in apart and service in look.deployed.units)
+    ]
+    latest, previous = [log[-1] for log in logs], [log[-2] for log in logs if len(log) > 1]
+    if not any(run.failed for run in previous):
+        kept = [_runs(host, read[host], KEPT)[-1] for host in ranks]
+        previous = kept if any(run.failed for run in kept) else previous
+    kernel = [clue for host in ranks for clue in _kernel(host, read[host])]
+    watched = {host: own for host, look in ranks.items() if (own := recovery_of(look.deployed))}
+    recovery = next(iter(watched.values()), None)
+    reason = _reason(recovery)
+    held = recovery is not None and recovery.state not in ("loading", "serving")
+    answers = [look.answers["vllm"].outcome for look in ranks.values() if "vllm" in look.answers]
+    running = [look.deployed.unit("vllm").running for look in ranks.values()]
+    serving = bool(answers) and set(answers) <= {"answered", "busy"} and all(running) and not gone
+    if serving:
+        latest = [replace(run, clues=[c for c in run.clues if c.weight == Weight.SLOW]) for run in latest]
+    beside = [*gone, *(reason if held else []), *([] if serving or held else _standing(ranks))]
+    causes = _with_kernel(latest, beside, kernel, until=None)
+    causes += [clue for clue in gone if clue not in causes]
+    began = min((run.began for run in latest if run.began), default=None)
+    earlier = _with_kernel(previous, [] if held else reason, kernel, until=began) if previous or reason else []
+    earlier = [clue for clue in earlier if clue.weight < Weight.SLOW]
+    # The watchdog has started it again, and it does not serve yet: that failure is why.
+    if recovery and recovery.reason and not serving and all(clue.weight == Weight.SLOW for clue in causes):
+        causes, earlier = [*earlier, *causes], []
+    found.causes += causes
+    found.earlier += [] if any(clue.weight < Weight.SLOW for clue in causes) else earlier
+    if recovery and recovery.reason:
+        gave = "has given up" if recovery.gave_up else f"says {recovery.state}"
+        found.remarks.append(f"The watchdog {gave}. The last failure that it saw: {recovery.reason}.")
+        found.remarks += [f"Its log is kept in {host}:{own.logs}." for host, own in watched.items() if own.logs]
+    elif "loading" in answers and not causes:
+        found.remarks.append(f"The engine of {next(iter(ranks))} is still loading.")
+
+
+def _with_kernel(runs: list[Run], beside: list[Clue], kernel: list[Clue], until: float | None) -> list[Clue]:
+    """What the kernel said during these runs. Some other process may be the one that it killed."""
+    began = min((run.began for run in runs if run.began), default=0)
+    during = [c for c in kernel if c.time is None or began <= c.time and (until is None or c.time < until)]
+    failed = [clue.time for run in runs for clue in run.clues if clue.weight < Weight.SLOW and clue.time]
+    counted = [
+        clue
+        for clue in during
+        if clue.signature.id != "host-out-of-memory" or any(abs((clue.time or 0) - t) < 60 for t in failed)
+    ]
+    return blame(runs, [*counted, *beside])
+
+
+def _standing(ranks: dict[str, Observation]) -> list[Clue]:
+    """What the hosts show now, for when the logs show nothing."""
+    clues = []
+    some_run = any(look.deployed.unit("vllm").running for look in ranks.values())
+    for host, look in ranks.items():
+        unit = look.deployed.unit("vllm")
+        if "vllm" in look.deployed.units and not unit.running and some_run:
+            name = "exited" if unit.active_state == "failed" else "rank-stopped"
+            clues.append(stated(name, host, f"{paths.unit('vllm')} is {unit.active_state}", Weight.ECHO))
+    for host, look in ranks.items():
+        answer = look.answers.get("vllm")
+        if answer and not clues and (name := {"silent": "engine-hung", "error": "not-completing"}.get(answer.outcome)):
+            clues.append(stated(name, host, answer.text, Weight.ECHO))
+    return [replace(clue, depth=9) for clue in clues]
+
+
+def _reason(recovery: Recovery | None) -> list[Clue]:
+    clues = []
+    for part in (recovery.reason or "").split("; ") if recovery else ():
+        host, _, fault = part.partition(": ")
+        found = signature_of(fault.lower(), False)
+        if found and found.kind == "symptom":
+            clues.append(stated(found.id, host, fault, Weight.ECHO if found.id == "not-completing" else Weight.SYMPTOM))
+    return clues
+
+
+def _timed(journals: Journals, service: str) -> Iterable[tuple[float | None, str]]:
+    time = None
+    for line in journals.lines.get(service, ()):
+        if stamp := _STAMPED.match(line):
+            time = datetime.fromisoformat(stamp[1]).timestamp() - journals.ahead_s
+        yield time, line[stamp.end() :] if stamp else line
+
+
+def _runs(host: str, journals: Journals, service: str) -> list[Run]:
+    scan = Scan(host)
+    for time, text in _timed(journals, service):
+        scan.take(replace(parse(text), time=time))
+    return list(scan.runs)
+
+
+def _kernel(host: str, journals: Journals) -> list[Clue]:
+    return [
+        Clue(found, host, text, Weight.FATAL, time, depth=-1)
+        for time, text in _timed(journals, KERNEL)
+        if (found := signature_of(text.lower(), False)) and found.id.startswith(_OF_THE_KERNEL)
+    ]

@@ -1,0 +1,24 @@
+"""Names the first cause of a failure, from what was read of every host."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..plugin_utils.action import Action, Result
+
+# isort: split
+from k3prov.codec import decode
+from k3prov.diagnose.hosts import diagnose_hosts
+from k3prov.report.diagnosis import diagnosis_report
+from k3prov.report.findings import RECORDED
+from k3prov.report.text import count
+
+
+class ActionModule(Action):
+    def work(self, arguments: Mapping[str, Any]) -> Result:
+        journals = {
+            host: decode(self.vars["hostvars"][host]["_diagnose_journals"]["found"]) for host in self.probed
+        }
+        found = diagnose_hosts(self.probed, journals, self.inventory.groups.get("spare", ()))
+        if self.inventory.recorded:
+            found.remarks.append(RECORDED)
+        return self.deliver(diagnosis_report(found, f"the logs of {count(len(journals), 'host')}"))

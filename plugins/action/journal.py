@@ -1,0 +1,50 @@
+"""Reads one host's journal: once for `diagnose`, or on and on for `logs -f`."""
+
+import os
+from collections.abc import Mapping
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any, ClassVar
+
+from ansible import constants
+from ansible.utils.display import Display
+
+from ..plugin_utils.action import Action, Result
+from ..plugin_utils.remote import Remote
+
+# isort: split
+from k3prov.codec import encode
+from k3prov.diagnose import follow
+from k3prov.diagnose.collect import read_journals, recorded_journals
+from k3prov.errors import InputError
+from k3prov.probe.recording import Unread, load_recording
+
+
+class ActionModule(Action):
+    ARGUMENTS: ClassVar[dict[str, Any]] = {"follow": {"type": "bool", "default": False}}
+
+    def work(self, arguments: Mapping[str, Any]) -> Result:
+        host = self.vars["inventory_hostname"]
+        seen = self.probed[host]
+        if arguments["follow"]:
+            self._follow(host, seen)
+            return {}
+        if isinstance(seen, Unread):
+            return {"found": encode(seen)}
+        if recording := self.inventory.hosts[host].settings.recording:
+            return {"found": encode(recorded_journals(load_recording(recording)))}
+        return {"found": encode(read_journals(Remote(self, host), seen))}
+
+    def _follow(self, host: str, seen: Any) -> None:
+        hosts = self.vars["ansible_play_hosts"]
+        if self.inventory.recorded:
+            raise InputError("--follow (k3prov_follow): recorded hosts print nothing new.")
+        if len(hosts) > self.vars["ansible_forks"]:
+            raise InputError(f"Following {len(hosts)} hosts takes a fork for each: pass --forks {len(hosts)}.")
+        # The CLI prints for itself. Without it, the first host's worker does.
+        given = os.environ.get(follow.PIPE)
+        pipe = Path(given or Path(constants.DEFAULT_LOCAL_TMP, f"follow-{self._task._uuid}"))
+        prints, ansible = not given and host == hosts[0], os.getppid()
+        with follow.merging(pipe, Display().display) if prints else nullcontext():
+            lines = follow.lines_of(Remote(self, host), seen, going_on=lambda: os.getppid() == ansible)
+            follow.send(pipe, host.ljust(max(map(len, hosts))), lines)
