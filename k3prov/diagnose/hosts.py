@@ -66,9 +66,10 @@ def _engine(
     recovery = next(iter(watched.values()), None)
     reason = _reason(recovery)
     held = recovery is not None and recovery.state not in ("loading", "serving")
-    answers = [look.answers["vllm"].outcome for look in ranks.values() if "vllm" in look.answers]
+    asked = [look.answers["vllm"] for look in ranks.values() if "vllm" in look.answers]
+    answers = ["answered" if answer.busy else answer.outcome for answer in asked]
     running = [look.deployed.unit("vllm").running for look in ranks.values()]
-    serving = bool(answers) and set(answers) <= {"answered", "busy"} and all(running) and not gone
+    serving = set(answers) == {"answered"} and all(running) and not gone
     if serving:
         latest = [replace(run, clues=[c for c in run.clues if c.weight == Weight.SLOW]) for run in latest]
     beside = [*gone, *(reason if held else []), *([] if serving or held else _standing(ranks))]
@@ -114,7 +115,8 @@ def _standing(ranks: dict[str, Observation]) -> list[Clue]:
             clues.append(stated(name, host, f"{paths.unit('vllm')} is {unit.active_state}", Weight.ECHO))
     for host, look in ranks.items():
         answer = look.answers.get("vllm")
-        if answer and not clues and (name := {"silent": "engine-hung", "error": "not-completing"}.get(answer.outcome)):
+        if answer and answer.outcome in ("silent", "error") and not (answer.busy or clues):
+            name = "engine-hung" if answer.outcome == "silent" else "not-completing"
             clues.append(stated(name, host, answer.text, Weight.ECHO))
     return [replace(clue, depth=9) for clue in clues]
 
