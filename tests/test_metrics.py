@@ -9,9 +9,13 @@ from tests.shared import left_out
 from tests.support import cluster_of, machines, run
 
 KEY = "s3cr3t-api-key"
-ENGINE = 'job="k3prov", k3prov_service="vllm", k3prov_pool="vllm", k3prov_engine="engine-{0}", instance="n{0}"'
+ENGINE = (
+    'job="k3prov", k3prov_service="vllm", k3prov_pool="vllm", k3prov_engine="engine-{0}", instance="n{0}"'
+)
 BUSY = {"vllm:num_requests_running": "2+0x40", "vllm:num_requests_waiting": "0+0x40"}
-FLAT = dict.fromkeys(["vllm:generation_tokens_total", "vllm:prompt_tokens_total", "vllm:kv_cache_usage_perc"], "1+0x40")
+FLAT = dict.fromkeys(
+    ["vllm:generation_tokens_total", "vllm:prompt_tokens_total", "vllm:kv_cache_usage_perc"], "1+0x40"
+)
 
 # The series of each engine, a sample a minute, and the alerts that fire after half an hour.
 CASES = [
@@ -50,7 +54,8 @@ def written(folder, hosts=4, **settings):
 
 def scraped(folder):
     return {
-        (t["labels"]["k3prov_service"], t["labels"]["instance"]): t["targets"][0] + t["labels"]["__metrics_path__"]
+        (t["labels"]["k3prov_service"], t["labels"]["instance"]): t["targets"][0]
+        + t["labels"]["__metrics_path__"]
         for t in json.loads((folder / "targets.json").read_text())
     }
 

@@ -48,9 +48,13 @@ def scaffold(name: str, source: str | None) -> Report:
     file = folder / "hosts.yml"
     headline = f"Wrote {file}, from {source}."
     steps = "".join(f"\n  k3prov {step} -i {name}" for step in ("plan --offline", "check", "apply"))
-    first = "Its hosts are recorded. Try" if (folder / ".recordings").is_dir() else "Put in your hosts, then run"
+    first = (
+        "Its hosts are recorded. Try" if (folder / ".recordings").is_dir() else "Put in your hosts, then run"
+    )
     others = f"\n\n--from starts from another: {', '.join(other for other in shipped if other != source)}."
-    return Report(DONE, headline, f"{headline} {first}:{steps}{others}", {"ok": True, "path": str(file), "from": source})
+    return Report(
+        DONE, headline, f"{headline} {first}:{steps}{others}", {"ok": True, "path": str(file), "from": source}
+    )
 
 
 def _copy(source: Path, target: Path) -> None:

@@ -1,4 +1,4 @@
 """From the logs of an engine's ranks to the first cause of its failure.
 
-files, sieve -> scan -> blame: the lines that may matter, what each run of each log shows, and what came first.
+sieve picks the lines that may matter, scan says what each run of each log shows, and blame what came first.
 """

@@ -66,7 +66,9 @@ def blame(runs: Sequence[Run], beside: Sequence[Clue] = ()) -> list[Clue]:
     return [root, *list(reversed(others.values()))[:_OTHERS_SHOWN], *slow]
 
 
-def stated(name: str, host: str, line: str, weight: Weight = Weight.SYMPTOM, time: float | None = None) -> Clue:
+def stated(
+    name: str, host: str, line: str, weight: Weight = Weight.SYMPTOM, time: float | None = None
+) -> Clue:
     """A cause that no log holds."""
     return Clue(signatures()[name], host, line, weight, time, depth=3)
 
@@ -132,6 +134,9 @@ def diagnose_logs(logs: Sequence[Log], remarks: Sequence[str] = ()) -> Diagnosis
         for clue in blame(runs):
             causes.setdefault((clue.signature.id, clue.host), clue)
     found = Diagnosis(list(causes.values()), remarks=list(remarks))
-    if any(log[-1].ready and not log[-1].failed and any(run.failed for run in log) for log in logs) and causes:
+    if (
+        any(log[-1].ready and not log[-1].failed and any(run.failed for run in log) for log in logs)
+        and causes
+    ):
         found.remarks.append("The engine was started again after that, and came up.")
     return found

@@ -11,7 +11,6 @@ from k3prov.diagnose.signatures import needles
 from k3prov.inventory.secrets import redact
 from k3prov.probe import manifest
 from k3prov.probe.recording import Recording, Unread, UnreadError
-from k3prov.recovery.status import recovery_of
 
 KERNEL, KEPT = " kernel", " kept"  # beside the services' names
 
@@ -34,23 +33,27 @@ def units(services: Iterable[str]) -> dict[str, str]:
     return {name: paths.unit(name) for name in services}
 
 
-def read_journals(remote: Remote, seen: Observation) -> Journals | Unread:
+def read_journals(remote: Remote, seen: Observation, kept: str | None) -> Journals | Unread:
+    """`kept` is the file in which the watchdog has saved the log of the last failure."""
     # journalctl shows a user without the right an empty journal, which would pass for a healthy one.
     if isinstance(denied := seen.logs.get("vllm"), Unread):
         return denied
-    recovery = recovery_of(seen.deployed)
     services = ["vllm", *(name for name in seen.deployed.units if name != paths.WATCHDOG)]
     sent = time.time()
     try:
-        found = remote.run("journal", units=units(services), needles=list(needles()), kept=recovery and recovery.logs)
+        found = remote.run("journal", units=units(services), needles=list(needles()), kept=kept)
     except UnreadError as error:
         return error.unread
     ahead = found["now"] - min(max(found["now"], sent), time.time())
     read = found["services"] | {KERNEL: found["kernel"], KEPT: found["kept"]}
-    return Journals({name: tuple(redact(line, remote.secrets) for line in own) for name, own in read.items()}, ahead)
+    return Journals(
+        {name: tuple(redact(line, remote.secrets) for line in own) for name, own in read.items()}, ahead
+    )
 
 
 def recorded_journals(recording: Recording) -> Journals:
     """A recording holds the kernel's Xids, and no service's log."""
     printed = [recording.commands.get(command) for command in (manifest.KERNEL_JOURNAL, manifest.KERNEL_RING)]
-    return Journals({KERNEL: tuple(line for result in printed if result for line in result["stdout"].splitlines())})
+    return Journals(
+        {KERNEL: tuple(line for result in printed if result for line in result["stdout"].splitlines())}
+    )

@@ -30,7 +30,9 @@ _RETRY_S = 3
 _HOLD_S = 2
 
 
-def lines_of(remote: Remote, seen: Observation | Unread, going_on: Callable[[], bool]) -> Iterator[list[Entry]]:
+def lines_of(
+    remote: Remote, seen: Observation | Unread, going_on: Callable[[], bool]
+) -> Iterator[list[Entry]]:
     """What the probe saw, and then what comes. A host that is lost is tried again."""
     logs = {} if isinstance(seen, Unread) else seen.logs
     shown = {name: log[-1].time_us for name, log in logs.items() if not isinstance(log, Unread) and log}
@@ -42,13 +44,19 @@ def lines_of(remote: Remote, seen: Observation | Unread, going_on: Callable[[], 
     cursor, lost = None, False
     while going_on():
         try:
-            found = remote.run("journal", units=units([*_SERVICES, *logs]), cursor=cursor, wait=0 if lost else _WAIT_S)
+            found = remote.run(
+                "journal", units=units([*_SERVICES, *logs]), cursor=cursor, wait=0 if lost else _WAIT_S
+            )
         except UnreadError as error:
             yield [] if lost else [_notice(f"cannot be reached, and is tried again: {error.unread.reason}")]
             lost = True
             time.sleep(_RETRY_S)
             continue
-        new = [line for line in read_journal(found["entries"]) if cursor or line.time_us > shown.get(line.service, 0)]
+        new = [
+            line
+            for line in read_journal(found["entries"])
+            if cursor or line.time_us > shown.get(line.service, 0)
+        ]
         back = [_notice("answers again")] if lost else []
         yield [*back, *((line.time_us, line.service, redact(line.text, remote.secrets)) for line in new)]
         cursor, lost = found["cursor"], False
@@ -106,4 +114,6 @@ def _merge(descriptor: int, show: Callable[[str], None], done: threading.Event) 
 
 
 def _format(time_us: int, host: str, service: str, text: str) -> str:
-    return printable(f"{datetime.fromtimestamp(time_us / 1e6, UTC):%FT%TZ}  {host}  {service:<8}  {text}").rstrip()
+    return printable(
+        f"{datetime.fromtimestamp(time_us / 1e6, UTC):%FT%TZ}  {host}  {service:<8}  {text}"
+    ).rstrip()

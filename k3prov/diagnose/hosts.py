@@ -7,13 +7,11 @@ from datetime import datetime
 
 from k3prov import paths
 from k3prov.deploy.observe import Observation
-from k3prov.deploy.watch import Failure
 from k3prov.diagnose.blame import Diagnosis, blame, stated
 from k3prov.diagnose.collect import KEPT, KERNEL, Journals
 from k3prov.diagnose.lines import parse
 from k3prov.diagnose.scan import Clue, Run, Scan, Weight
-from k3prov.diagnose.signatures import signature_of, signatures
-from k3prov.facts.journal import LogLine
+from k3prov.diagnose.signatures import signature_of
 from k3prov.probe.recording import Unread
 from k3prov.recovery.status import Recovery, recovery_of
 
@@ -76,7 +74,9 @@ def _engine(
     causes = _with_kernel(latest, beside, kernel, until=None)
     causes += [clue for clue in gone if clue not in causes]
     began = min((run.began for run in latest if run.began), default=None)
-    earlier = _with_kernel(previous, [] if held else reason, kernel, until=began) if previous or reason else []
+    earlier = (
+        _with_kernel(previous, [] if held else reason, kernel, until=began) if previous or reason else []
+    )
     earlier = [clue for clue in earlier if clue.weight < Weight.SLOW]
     # The watchdog has started it again, and it does not serve yet: that failure is why.
     if recovery and recovery.reason and not serving and all(clue.weight == Weight.SLOW for clue in causes):
@@ -86,7 +86,9 @@ def _engine(
     if recovery and recovery.reason:
         gave = "has given up" if recovery.gave_up else f"says {recovery.state}"
         found.remarks.append(f"The watchdog {gave}. The last failure that it saw: {recovery.reason}.")
-        found.remarks += [f"Its log is kept in {host}:{own.logs}." for host, own in watched.items() if own.logs]
+        found.remarks += [
+            f"Its log is kept in {host}:{own.logs}." for host, own in watched.items() if own.logs
+        ]
     elif "loading" in answers and not causes:
         found.remarks.append(f"The engine of {next(iter(ranks))} is still loading.")
 
@@ -94,7 +96,7 @@ def _engine(
 def _with_kernel(runs: list[Run], beside: list[Clue], kernel: list[Clue], until: float | None) -> list[Clue]:
     """What the kernel said during these runs. Some other process may be the one that it killed."""
     began = min((run.began for run in runs if run.began), default=0)
-    during = [c for c in kernel if c.time is None or began <= c.time and (until is None or c.time < until)]
+    during = [c for c in kernel if c.time is None or (began <= c.time and (until is None or c.time < until))]
     failed = [clue.time for run in runs for clue in run.clues if clue.weight < Weight.SLOW and clue.time]
     counted = [
         clue
@@ -127,7 +129,9 @@ def _reason(recovery: Recovery | None) -> list[Clue]:
         host, _, fault = part.partition(": ")
         found = signature_of(fault.lower(), False)
         if found and found.kind == "symptom":
-            clues.append(stated(found.id, host, fault, Weight.ECHO if found.id == "not-completing" else Weight.SYMPTOM))
+            clues.append(
+                stated(found.id, host, fault, Weight.ECHO if found.id == "not-completing" else Weight.SYMPTOM)
+            )
     return clues
 
 

@@ -9,9 +9,7 @@ from k3prov.diagnose.scan import Clue, Scan, Weight
 from k3prov.facts.journal import LogLine
 
 
-def launch_causes(
-    logs: Mapping[str, Sequence[LogLine]], failures: Sequence[Failure]
-) -> list[Clue]:
+def launch_causes(logs: Mapping[str, Sequence[LogLine]], failures: Sequence[Failure]) -> list[Clue]:
     """`logs` are by "SERVICE on HOST"."""
     runs = []
     for who, log in logs.items():
@@ -29,5 +27,3 @@ def launch_causes(
         elif failure.exited and not any(run.failed for run in runs if run.host == failure.host):
             beside.append(stated("exited", failure.host, (printed or [failure.reason])[-1], Weight.ECHO))
     return blame(runs, beside)
-
-

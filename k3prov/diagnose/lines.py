@@ -27,22 +27,28 @@ _STAMP = r"(?:\d{4}-\d\d-\d\d[T ]|(?:[A-Z][a-z]{2} +\d\d? ))\d\d:\d\d:\d\d[\d.,]
 _HOSTS = [
     re.compile(pattern)
     for pattern in (
-        rf"(?:{_STAMP}|\[ *\d+\.\d+\]|\d{{10}}\.\d+) (?P<host>[\w.-]+) (?:[\w.@()-]+\[\d+\]|kernel): ?",  # journal
+        rf"(?:{_STAMP}|\[ *[\d.]+\]|[\d.]{{12,}}) (?P<host>[\w.-]+) (?:\S+\[\d+\]|kernel): ?",  # journal
         r"[\d-]{10}T[\d:]{8}Z  (?P<host>\S+) +[a-z][\w-]*(?:  +|$)",  # k3prov logs
         r"\[pod/(?P<host>[^/\]]+)/[^\]]*\] ",  # kubectl logs --prefix
         r"(?P<host>[a-z][\w.-]*) +\| ",  # docker compose
     )
 ]
-_PREFIX = re.compile(
-    rf"(?:\s*(?:{_STAMP}(?: std(?:out|err) [FP])?|\([^()]{{0,80}}pid=\d+[^()]{{0,60}}\)|\[[^\[\]]{{1,100}}\]:?|\^C|[|+]"
-    r"|(?P<level>DEBUG|INFO|WARNING|WARN|ERROR|CRITICAL)\b:?(?: +\d\d-\d\d [\d:.]+)?|[\w/]+\.py:\d+(?:\]| --)))*\s*"
+_PREFIXES = (
+    rf"{_STAMP}(?: std(?:out|err) [FP])?",
+    r"\([^()]{0,80}pid=\d+[^()]{0,60}\)",
+    r"\[[^\[\]]{1,100}\]:?",
+    r"(?P<level>DEBUG|INFO|WARNING|WARN|ERROR|CRITICAL)\b:?(?: +\d\d-\d\d [\d:.]+)?",
+    r"[\w/]{1,100}\.py:\d+(?:\]| --)",
+    r"\^C|[|+]|\d{1,4}: ",
 )
+_PREFIX = re.compile(rf"(?:\s*(?:{'|'.join(_PREFIXES)}))*\s*")
 _TORCH_WARNING = re.compile(r"(?:^|[\[:])[WI]\d{3,4} \d\d:|\[W \w+\.cpp")
 _PYTHON_WARNING = re.compile(r"\.py:\d+: \w*Warning: ")
 _RAY_ADDRESS = re.compile(r"pid=\d+, ip=([\w.:]+)\)")
 _ESCAPED_COLOUR = re.compile(r"(?:#033|\\x1b|\\033|\^\[|\ufffd|\u241b)\[[\d;]*m")
 _EXCEPTION = re.compile(
-    r"(?:[A-Za-z_]\w*\.)*(?:[A-Z]\w*(?:Error|Exception|Failed)(?:\(\w+\))?|Exception|exc\.\w+|error\.\w+)(?::(?: |$)|$)"
+    r"(?:[A-Za-z_]\w*\.){0,12}(?:[A-Z]\w*(?:Error|Exception|Failed)(?:\(\w+\))?|Exception|(?:exc|error)\.\w+)"
+    r"(?:: |:?$)"
 )
 
 
@@ -67,7 +73,8 @@ class Line:
         if not in_traceback or self.message.startswith(("except", "raise", "class ", "File ")):
             return False
         return any(
-            _EXCEPTION.match(self.message, gap.end()) for gap in re.finditer(r"[\]):|>\d]\s+", self.message[:300])
+            _EXCEPTION.match(self.message, gap.end())
+            for gap in re.finditer(r"[\]):|>\d]\s+", self.message[:300])
         )
 
 

@@ -60,6 +60,14 @@ class Run:
         return any(clue.weight < Weight.SLOW for clue in self.clues)
 
 
+def _is_over(run: Run) -> bool:
+    """Whether vLLM's banner begins another run. Errors of its imports come before its first banner."""
+    if "unit" in run.marks:
+        return False
+    firm = any(not clue.survivable for clue in run.clues)
+    return run.ready or run.stop is not None or (run.failed and (firm or "start" in run.marks))
+
+
 class Scan:
     def __init__(self, host: str, file: str | None = None) -> None:
         self._host, self._file = host, file
@@ -99,7 +107,7 @@ class Scan:
     def _follow(self, line: Line, marks: frozenset[str]) -> None:
         run = self.runs[-1]
         if "start" in marks:
-            if run.failed or run.ready or run.stop or "unit" in marks:
+            if "unit" in marks or _is_over(run):
                 self.runs.append(run := Run(self._host))
                 self._forget()
                 self._printed = ""

@@ -14,7 +14,9 @@ from k3prov.cluster import Cluster
 FOLDER = "prometheus"
 KEY_FILE = "api-key"  # the operator's to write, beside prometheus.yml
 
-_HEADING = "# Written by k3prov, which replaces it at the next apply. Paths are read from this file's folder.\n"
+_HEADING = (
+    "# Written by k3prov, which replaces it at the next apply. Paths are read from this file's folder.\n"
+)
 
 
 def prometheus_files(cluster: Cluster) -> dict[str, str]:

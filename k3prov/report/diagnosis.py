@@ -49,7 +49,8 @@ def causes_text(clues: Sequence[Clue]) -> str:
 
 def _cause(title: str, clue: Clue) -> str:
     lines = [
-        f"{title}  {clue.host}  {clue.signature.id}" + (f"  ({clue.file}:{clue.number})" if clue.file else ""),
+        f"{title}  {clue.host}  {clue.signature.id}"
+        + (f"  ({clue.file}:{clue.number})" if clue.file else ""),
         _line(clue),
         *([f"Raised in {clue.frame}"] if clue.frame else []),
         clue.signature.cause,

@@ -18,6 +18,7 @@ from k3prov.diagnose import follow
 from k3prov.diagnose.collect import read_journals, recorded_journals
 from k3prov.errors import InputError
 from k3prov.probe.recording import Unread, load_recording
+from k3prov.recovery.status import recovery_of
 
 
 class ActionModule(Action):
@@ -33,14 +34,17 @@ class ActionModule(Action):
             return {"found": encode(seen)}
         if recording := self.inventory.hosts[host].settings.recording:
             return {"found": encode(recorded_journals(load_recording(recording)))}
-        return {"found": encode(read_journals(Remote(self, host), seen))}
+        recovery = recovery_of(seen.deployed)
+        return {"found": encode(read_journals(Remote(self, host), seen, recovery.logs if recovery else None))}
 
     def _follow(self, host: str, seen: Any) -> None:
         hosts = self.vars["ansible_play_hosts"]
         if self.inventory.recorded:
             raise InputError("--follow (k3prov_follow): recorded hosts print nothing new.")
         if len(hosts) > self.vars["ansible_forks"]:
-            raise InputError(f"Following {len(hosts)} hosts takes a fork for each: pass --forks {len(hosts)}.")
+            raise InputError(
+                f"Following {len(hosts)} hosts takes a fork for each: pass --forks {len(hosts)}."
+            )
         # The CLI prints for itself. Without it, the first host's worker does.
         given = os.environ.get(follow.PIPE)
         pipe = Path(given or Path(constants.DEFAULT_LOCAL_TMP, f"follow-{self._task._uuid}"))

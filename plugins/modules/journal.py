@@ -54,7 +54,11 @@ _POLL_S = 0.5
 def output(argv: list[str]) -> Iterator[bytes]:
     """Lines as they are printed. A program that is missing or fails prints none."""
     environment = {**os.environ, "LC_ALL": "C.UTF-8", "SYSTEMD_COLORS": "0"}
-    pipes: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    pipes: dict[str, Any] = {
+        "stdin": subprocess.DEVNULL,
+        "stdout": subprocess.PIPE,
+        "stderr": subprocess.DEVNULL,
+    }
     with suppress(FileNotFoundError), subprocess.Popen(argv, env=environment, **pipes) as process:
         try:
             yield from process.stdout or ()
@@ -67,7 +71,9 @@ class Excerpt:
 
     def __init__(self) -> None:
         self._first: dict[bytes, list[list[tuple[int, bytes]]]] = defaultdict(list)
-        self._last: dict[bytes, deque[list[tuple[int, bytes]]]] = defaultdict(lambda: deque(maxlen=_OF_A_SHAPE))
+        self._last: dict[bytes, deque[list[tuple[int, bytes]]]] = defaultdict(
+            lambda: deque(maxlen=_OF_A_SHAPE)
+        )
 
     def add(self, shape: bytes, lines: list[tuple[int, bytes]]) -> None:
         shape = shape if shape in self._first or len(self._first) < _MOST_SHAPES else b""
@@ -106,7 +112,9 @@ def sift(lines: Iterable[bytes], needles: list[bytes]) -> list[str]:
 
 def excerpts(units: dict[str, str], kept: str | None, needles: list[bytes]) -> dict[str, Any]:
     limit = f"--lines={_LINES_READ}"
-    found = {name: sift(output([*_STAMPED, limit, f"--unit={unit}"]), needles) for name, unit in units.items()}
+    found = {
+        name: sift(output([*_STAMPED, limit, f"--unit={unit}"]), needles) for name, unit in units.items()
+    }
     # Unlike --dmesg, this match reaches back past a reboot.
     kernel = sift(output([*_STAMPED, limit, "_TRANSPORT=kernel"]), needles)
     kernel = kernel or sift(output(["dmesg", "--time-format=iso"]), needles)
@@ -126,7 +134,10 @@ def news(units: dict[str, str], cursor: str | None, wait: float) -> dict[str, An
         with closing(output(argv)) as printed:  # type: ignore[type-var]
             entries = [entry.decode(errors="replace") for entry in islice(printed, _BATCH)]
         if entries or time.monotonic() > end:
-            return {"entries": "".join(entries), "cursor": json.loads(entries[-1])["__CURSOR"] if entries else cursor}
+            return {
+                "entries": "".join(entries),
+                "cursor": json.loads(entries[-1])["__CURSOR"] if entries else cursor,
+            }
         time.sleep(_POLL_S)
 
 

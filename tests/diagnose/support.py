@@ -21,9 +21,11 @@ def raised(exception, at=0, process="Worker_TP0", after="WorkerProc hit an excep
 
 def loads(at=0):
     return [
-        *logged("vLLM API server version 0.27.1", "non-default args: {'policy': 'CUDA out of memory'}", at=at),
+        *logged(
+            "vLLM API server version 0.27.1", "non-default args: {'policy': 'CUDA out of memory'}", at=at
+        ),
         *logged("Loading weights took 80 seconds", at=at + 1, process="Worker_TP0"),
-        "[rank3]:[W805 07:00:02.1 CUDACachingAllocator.cpp:4] expandable_segments: memory mapping failed with OOM",
+        "[rank3]:[W805 07:00:02.1 Allocator.cpp:4] expandable_segments: memory mapping failed with OOM",
         "ERROR: External init callback must run in same thread as registerClient (1 != 2)",
     ]
 

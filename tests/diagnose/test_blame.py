@@ -1,6 +1,18 @@
 import pytest
 
-from tests.diagnose.support import DEAD, OOM, PEER, causes, clues, loads, logged, raised, serves, statistics, stops
+from tests.diagnose.support import (
+    DEAD,
+    OOM,
+    PEER,
+    causes,
+    clues,
+    loads,
+    logged,
+    raised,
+    serves,
+    statistics,
+    stops,
+)
 
 SOCKET = "n1:7:7 [0] NCCL INFO Using network Socket"
 CHAIN = "During handling of the above exception, another exception occurred:"
@@ -13,7 +25,10 @@ HEALTHY = {
         *logged("429 Client Error: Too Many Requests, retrying 1 of 2", level="ERROR"),
         *serves(5),
     ],
-    "a refused request": [*serves(), *raised("ValueError: too long", 9, "APIServer", "Error in preprocessing prompt")],
+    "a refused request": [
+        *serves(),
+        *raised("ValueError: too long", 9, "APIServer", "Error in preprocessing prompt"),
+    ],
     "an error in the frontend": [*serves(), *raised("KeyError: 'role'", 9, "APIServer", "Oops")],
     "a prompt that quotes an error": [*serves(), *logged(f"Received request 1: prompt: {OOM!r}")],
     "a long prefill": [*serves(), *statistics(9, tokens=0.0) * 5, *statistics(60)],
@@ -48,9 +63,17 @@ RANKS = {
         raised(OOM, 9),
         "gpu-out-of-memory",
     ),
-    "RDMA retries to a dead peer": (["NCCL WARN IBV_WC_RETRY_EXC_ERR"], raised("KeyError: 1", 9), "exception"),
+    "RDMA retries to a dead peer": (
+        ["NCCL WARN IBV_WC_RETRY_EXC_ERR"],
+        raised("KeyError: 1", 9),
+        "exception",
+    ),
     "a rank that says nothing": (raised(PEER, 9), [], "rank-silent"),
-    "a follower that was stopped": (raised(PEER, 9), logged("trigger received signal=SIGTERM", at=8), "rank-stopped"),
+    "a follower that was stopped": (
+        raised(PEER, 9),
+        logged("trigger received signal=SIGTERM", at=8),
+        "rank-stopped",
+    ),
 }
 
 
@@ -65,12 +88,21 @@ def test_the_follower_is_blamed_for(case, tmp_path):
     ("log", "names"),
     [
         ([*raised("KeyError: 1"), *logged(CHAIN, level="ERROR"), *raised(OOM)], ["gpu-out-of-memory"]),
-        ([*raised("RuntimeError: cannot load"), "Error while deserializing header"], ["truncated-safetensors"]),
+        (
+            [*raised("RuntimeError: cannot load"), "Error while deserializing header"],
+            ["truncated-safetensors"],
+        ),
         ([*raised(OOM), *loads(1)[2:], *statistics(5)], ["gpu-out-of-memory"]),
         ([*raised("KeyError: 1"), *statistics(5), *stops(6)], ["exception"]),
-        ([*raised("RuntimeError: NCCL error: unhandled cuda error"), *raised("AttributeError: x")], ["nccl-error"]),
+        (
+            [*raised("RuntimeError: NCCL error: unhandled cuda error"), *raised("AttributeError: x")],
+            ["nccl-error"],
+        ),
         ([SOCKET, *raised(OOM)], ["gpu-out-of-memory", "nccl-socket-fallback"]),
-        ([*raised(OOM), *loads(60), "vllm: error: unrecognized arguments: --x"], ["bad-flag", "gpu-out-of-memory"]),
+        (
+            [*raised(OOM), *loads(60), "vllm: error: unrecognized arguments: --x"],
+            ["bad-flag", "gpu-out-of-memory"],
+        ),
     ],
 )
 def test_what_comes_first_in_one_log(log, names, tmp_path):

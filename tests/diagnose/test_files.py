@@ -29,7 +29,10 @@ PREFIXES = {
     "containerd": (lambda line: f"2026-08-05T07:00:00.1Z stderr F {line}", "n1"),
     "k3prov logs": (lambda line: f"2026-08-05T07:00:00Z  tray-2  vllm    {line}", "tray-2"),
     "ray": (lambda line: f"\x1b[36m(RayWorkerWrapper pid=4, ip=192.0.2.7)\x1b[0m {line}", "192.0.2.7"),
-    "colours": (lambda line: line.replace("ERROR", "\x1b[31mERROR\x1b[0m").replace("(", "\x1b[1;36m(", 1), "n1"),
+    "colours": (
+        lambda line: line.replace("ERROR", "\x1b[31mERROR\x1b[0m").replace("(", "\x1b[1;36m(", 1),
+        "n1",
+    ),
     "slurm": (lambda line: f" 3: {line}", "n1"),
 }
 ENCODINGS = {
@@ -63,7 +66,10 @@ def test_the_encoding_changes_nothing(form, tmp_path):
 
 
 def test_one_file_may_hold_all_ranks(tmp_path):
-    lines = [f"[pod/n1/c] {line}" for line in raised(PEER, 9)], [f"[pod/n2/c] {line}" for line in raised(OOM, 9)]
+    lines = (
+        [f"[pod/n1/c] {line}" for line in raised(PEER, 9)],
+        [f"[pod/n2/c] {line}" for line in raised(OOM, 9)],
+    )
     (tmp_path / "all").write_text("\n".join(line for pair in zip(*lines, strict=True) for line in pair))
     assert [clue.host for clue in clues(tmp_path / "all")] == ["n2"]
 
@@ -84,7 +90,12 @@ def test_a_packed_file_that_is_cut_short_gives_what_it_has(tmp_path):
 
 @pytest.mark.parametrize(
     ("content", "said"),
-    [(None, "No such file"), (b"\x28\xb5\x2f\xfd..", "zstd"), (b"LPKSHHRH", "journalctl"), (b"\x1f\x8bxx", "cannot read")],
+    [
+        (None, "No such file"),
+        (b"\x28\xb5\x2f\xfd..", "zstd"),
+        (b"LPKSHHRH", "journalctl"),
+        (b"\x1f\x8bxx", "cannot read"),
+    ],
 )
 def test_what_cannot_be_read_is_named(content, said, tmp_path):
     if content:

@@ -1,3 +1,4 @@
+# ruff: noqa: E501
 import csv
 import re
 
@@ -39,12 +40,12 @@ LINES = {
     "address-not-local": "zmq.error.ZMQError: Cannot assign requested address (addr='tcp://192.0.2.9:1')",
     "gpudirect-missing": "NCCL WARN Call to ibv_reg_mr_iova2 failed with error Bad address",
     "duplicate-gpu": "NCCL WARN Duplicate GPU detected : rank 0 and rank 1 both on CUDA device 1000",
-    "peer-unreachable": "torch.distributed.DistStoreError: Timed out after 601 seconds waiting for clients. 8/16 clients joined.",  # noqa: E501
+    "peer-unreachable": "torch.distributed.DistStoreError: Timed out after 601 seconds waiting for clients. 8/16 clients joined.",
     "bad-flag": "vllm serve: error: argument --dtype: invalid choice: 'x'",
     "no-memory-for-cache": "ValueError: No available memory for the cache blocks. Try increasing",
     "context-too-long": "  Value error, User-specified max_model_len (9) is greater than the derived max_model_len",
     "ranks-disagree": "RuntimeError: Remote engine 1 must use --headless unless in external or hybrid dp lb mode",
-    "bad-parallel-size": "  Value error, Total number of attention heads (9) must be divisible by tensor parallel size (2).",  # noqa: E501
+    "bad-parallel-size": "  Value error, Total number of attention heads (9) must be divisible by tensor parallel size (2).",
     "model-not-supported": "ValueError: Model architectures ['KimiK3'] are not supported for now.",
     "remote-code": "ValueError: Please pass the argument `trust_remote_code=True` to allow custom code to be run.",
     "missing-library": "ModuleNotFoundError: No module named 'deep_ep'",
@@ -68,7 +69,10 @@ LINES = {
 
 def reported():
     with shared("failures.tsv").open(newline="") as file:
-        return {row["id"]: row["signature"] for row in csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE)}
+        return {
+            row["id"]: row["signature"]
+            for row in csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE)
+        }
 
 
 def test_every_reported_failure_is_named_alone_and_amid_its_echoes(tmp_path):
@@ -101,6 +105,8 @@ def test_fixes_name_variables_that_exist():
 
 
 def test_of_the_real_captures_only_the_xid_is_a_failure():
-    captures = [path for path in shared("captures").rglob("*") if path.is_file() and path.stat().st_size > 200]
+    captures = [
+        path for path in shared("captures").rglob("*") if path.is_file() and path.stat().st_size > 200
+    ]
     found = {path.name: [clue.signature.id for clue in own] for path in captures if (own := clues(path))}
     assert found == {"dmesg-xid-119.log": ["xid-119-gsp-timeout"]}
