@@ -11,7 +11,9 @@ LOOPBACK = "127.0.0.1"
 
 
 def keyed(inventory: Inventory) -> bool:
-    return API_KEY in inventory.hosts[inventory.gpu_hosts[0]].secrets
+    """A replay has no secrets, and is planned as the hosts were that it was recorded from."""
+    host = inventory.hosts[inventory.gpu_hosts[0]]
+    return API_KEY in host.secrets or bool(host.settings.recorded_with_key and host.settings.recording)
 
 
 def has_gateway(inventory: Inventory) -> bool:

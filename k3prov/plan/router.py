@@ -8,7 +8,7 @@ from k3prov.inventory.settings import Settings
 from k3prov.plan import ports
 from k3prov.plan.command import Command
 from k3prov.plan.images import ROUTER_IMAGE
-from k3prov.plan.launch import Launch
+from k3prov.plan.launch import DEFAULT_PORT, Launch
 from k3prov.plan.model import Service
 from k3prov.recipes.flags import Flag, flag, parse_flags
 
@@ -33,7 +33,8 @@ def router_command(
     """`taken` holds the ports that other services use on the routers' hosts."""
     port = settings.port
     if port in taken:
-        port = ports.free_port(port, {*taken, METRICS_PORT})
+        # The port after a gateway's 443 would be a privileged one.
+        port = ports.free_port(max(port, DEFAULT_PORT) if behind_gateway else port, {*taken, METRICS_PORT})
     disaggregated = servers[0].seat.disaggregated
     flags = [
         flag("--policy", servers[0].seat.strategy.router_policy),

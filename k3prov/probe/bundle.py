@@ -7,9 +7,12 @@ from typing import Any
 import yaml
 
 from k3prov.inventory.model import Host, Inventory
+from k3prov.inventory.secrets import API_KEY
 from k3prov.inventory.settings import PREFIX, Settings
 
 HEADING = "# Replays the recordings in this folder.\n"
+# These name files that are secret, and that whoever replays the recordings does not have.
+_LEFT_OUT = ("tls_certificate", "tls_key")
 
 
 class _Dumper(yaml.SafeDumper):
@@ -57,7 +60,9 @@ def _variables(host: Host) -> dict[str, Any]:
     defaults = Settings()
     for field in fields(Settings):
         value = getattr(host.settings, field.name)
-        if value != getattr(defaults, field.name):
+        if value != getattr(defaults, field.name) and field.name not in _LEFT_OUT:
             variables[PREFIX + field.name] = value
+    if API_KEY in host.secrets:
+        variables[f"{PREFIX}recorded_with_key"] = True
     variables[f"{PREFIX}recording"] = f"{host.name}.json"
     return variables

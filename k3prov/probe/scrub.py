@@ -10,7 +10,7 @@ from typing import Any
 from k3prov import paths
 from k3prov.facts.images import plain_name
 from k3prov.inventory.model import Host, Inventory
-from k3prov.probe import manifest
+from k3prov.probe import image_store, manifest
 from k3prov.probe.aliases import Aliases
 from k3prov.probe.recording import Recording
 
@@ -18,8 +18,9 @@ _SERIAL = re.compile(r"(<\w*(?:serial|guid|pdi)\w*>|^(?:unique_id|hive_id) )([^<
 # A version may have four parts, like an address.
 _VERSIONS = (manifest.DPKG, manifest.RPM, manifest.AMD_SMI_VERSION, manifest.AMDGPU_VERSION, manifest.KERNEL)
 # A host may be called gpu, router or eth0, so a name without a dot is replaced only where names stand.
-_NAMED = (manifest.HOSTNAME, manifest.IMEX_NODES, manifest.OWN_NAME, paths.UNITS)
+_NAMED = (manifest.HOSTNAME, manifest.IMEX_NODES, manifest.OWN_NAME, paths.UNITS, paths.CONFIG, paths.NOTES)
 _SETTINGS_FOLDERS = (*manifest.MODPROBE_FOLDERS, manifest.MODULES_AT_BOOT)
+_REGISTRY = "registry.example"
 
 
 class Scrubber:
@@ -36,16 +37,21 @@ class Scrubber:
                 self._names.setdefault(name, f"{short}{dot}site-{len(self._names)}.example")
         folders = dict.fromkeys(filter(None, (host.settings.model_path for host in inventory.hosts.values())))
         self._folders = {folder: f"/models/weights-{n}" for n, folder in enumerate(folders, start=1)}
-        wanted = (
-            image for h in inventory.hosts.values() for image in (h.settings.image, h.settings.router_image)
+        archives = dict.fromkeys(
+            path for host in inventory.hosts.values() for path in host.settings.image_archive
         )
-        self._images = {plain_name(image) for image in wanted if image}
+        self._places = self._folders | {
+            path: f"/images/archive-{n}.tar" for n, path in enumerate(archives, 1)
+        }
+        self._registry = inventory.settings.registry
+        self._places |= {self._registry: _REGISTRY} if self._registry else {}
+        self._images = {plain_name(image) for host in inventory.hosts.values() for image in _images(host)}
         self._any_name = _words(list(self._names))
         self._dotted_name = _words([name for name in self._names if "." in name])
 
     def text(self, text: str, names: bool = True) -> str:
-        for folder in sorted(self._folders, key=len, reverse=True):
-            text = re.sub(rf"(?<![\w/]){re.escape(folder)}(?![\w.-])", self._folders[folder], text)
+        for place in sorted(self._places, key=len, reverse=True):
+            text = re.sub(rf"(?<![\w/]){re.escape(place)}(?![\w.-])", self._places[place], text)
         text = (self._any_name if names else self._dotted_name).sub(lambda name: self._names[name[0]], text)
         return self._aliases.replace(re.sub(r"/home/[^/\s<]+", "/home/user", text))
 
@@ -67,12 +73,16 @@ class Scrubber:
             interface=own.interface and self._aliases.replace(own.interface),
             image=own.image and self.text(own.image, names=False),
             router_image=own.router_image and self.text(own.router_image, names=False),
+            gateway_image=own.gateway_image and self.text(own.gateway_image, names=False),
             model_path=own.model_path and self._folders[own.model_path],
             extra_env={name: self.text(value) for name, value in own.extra_env.items()},
             extra_args=tuple(map(self.text, own.extra_args)),
             router_args=tuple(map(self.text, own.router_args)),
             container_args=tuple(map(self.text, own.container_args)),
             mirrors={},
+            registry=own.registry and _REGISTRY,
+            registry_username=None,
+            image_archive=tuple(map(self._places.__getitem__, own.image_archive)),
         )
         return replace(host, name=self.hosts[host.name], ssh_host=self.text(host.ssh_host), settings=settings)
 
@@ -104,14 +114,15 @@ class Scrubber:
             text = re.sub(r"#.*", "", text)
         elif source.startswith("df "):
             text = re.sub(r"(?m)^.*?((?: +[0-9]+){3} +\S+) .*$", r"volume\1 /", text)
-        elif source == manifest.DOCKER_IMAGES:
+        elif source in (manifest.DOCKER_IMAGES, *image_store.COMMANDS):
             rows = [line.split() for line in text.splitlines() if line.strip()]
             text = "".join(f"{row[0]} {name}\n" for row in rows for name in row[1:] if self._is_ours(name))
         text = _SERIAL.sub(lambda found: found[1] + self._aliases.number(found[2]), text)
         return self.text(text, names=source.startswith(_NAMED))
 
     def _is_ours(self, image: str) -> bool:
-        return plain_name(image).startswith("vllm/") or plain_name(image) in self._images
+        image = image.removeprefix(f"{self._registry}/") if self._registry else image
+        return plain_name(image).startswith(("vllm/", "nginx:")) or plain_name(image) in self._images
 
     def _json(self, source: str, text: str) -> str:
         """A file that makes no sense is emptied, and makes no sense then either."""
@@ -134,11 +145,15 @@ class Scrubber:
         return self.text(value, key not in ("runtime", "image")) if isinstance(value, str) else value
 
 
+def _images(host: Host) -> Iterator[str]:
+    return filter(None, (host.settings.image, host.settings.router_image, host.settings.gateway_image))
+
+
 def _other_names(inventory: Inventory, recordings: Mapping[str, Recording]) -> Iterator[str | None]:
     for host in inventory.hosts.values():
         own = host.settings
         yield from (host.ssh_host, own.address)
-        for image in filter(None, (own.image, own.router_image)):
+        for image in _images(host):
             yield from re.findall(r"^(?!docker\.io/)([\w-]+\.[\w.-]+)[:0-9]*/", image)
         words = " ".join([*own.extra_env.values(), *own.extra_args, *own.router_args, *own.container_args])
         yield from re.findall(r"://([\w.-]+)", words)

@@ -38,6 +38,7 @@ def archive(name: str) -> Path:
     if name == "standin":
         sources = sorted((SOURCE / "standin").glob("*.py"))
         files = {f"/opt/standin/{source.name}": source.read_text() for source in sources}
+        files["/usr/lib/python3/dist-packages/vllm.py"] = (SOURCE / "files" / "vllm_shim.py").read_text()
         packages = {"/usr/local/lib/python3.11/dist-packages": environments.hub_client()}
         return _image(name, ["vllm", "serve"], {**files, "/usr/local/bin/vllm": STANDIN_SCRIPT}, packages)
     if name == "vllm":

@@ -26,3 +26,4 @@ class AccessSettings:
     gateway_max_body_mib: int = variable(512, "cluster", values.integer(1, 65536))
     tls_certificate: str | None = controller_file("cluster")
     tls_key: str | None = controller_file("cluster")
+    recorded_with_key: bool = variable(False, "cluster", values.boolean)
