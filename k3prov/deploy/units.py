@@ -7,6 +7,7 @@ from functools import cache
 import jinja2
 
 from k3prov import paths
+from k3prov.access.firewall import guard
 from k3prov.cluster import Cluster
 from k3prov.deploy import weights
 from k3prov.deploy.container import container_argv, runtime_of
@@ -14,7 +15,9 @@ from k3prov.plan.model import Service
 from k3prov.report.text import engine_title
 
 _READY_TIMEOUT = re.compile(r"(VLLM_ENGINE_READY_TIMEOUT_S=|--worker-startup-timeout-secs )[0-9]+")
-_RESTART_POLICY = re.compile(r"^(#|Restart=|RestartSec=|StartLimitIntervalSec=).*\n", re.MULTILINE)
+_RESTART_POLICY = re.compile(
+    r"^(# One rank cannot|Restart=|RestartSec=|StartLimitIntervalSec=).*\n", re.MULTILINE
+)
 _PLAIN = re.compile(r"[A-Za-z0-9_@+=:,./-]+")
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r", "\t": "\\t", "%": "%%"})
 
@@ -66,11 +69,16 @@ def template(name: str) -> jinja2.Template:
 
 def service_unit(cluster: Cluster, host: str, service: Service) -> str:
     runtime = runtime_of(cluster, host).name
-    wants = ["network-online.target", *(["docker.service"] if runtime == "docker" else [])]
+    wants = [
+        "network-online.target",
+        *(["docker.service"] if runtime == "docker" else []),
+        *guard(service).units,
+    ]
     after = [*wants, *map(paths.unit, service.after)]
     if service.gpus and cluster.planned()[0].hardware.brand == "nvidia":
         after += ["nvidia-fabricmanager.service", "nvidia-imex.service"]
     mounts = [*weights.mounts(cluster, host, service), *service.volumes]
+    before = [*weights.preconditions(cluster, host, service), *guard(service).commands]
     return template("service.j2").render(
         description=describe(cluster, host, service),
         container=paths.container(service.name),
@@ -78,9 +86,7 @@ def service_unit(cluster: Cluster, host: str, service: Service) -> str:
         wants=wants,
         after=after,
         mounts=map(quote, mounts),
-        before=[
-            " ".join(map(quote_argument, argv)) for argv in weights.preconditions(cluster, host, service)
-        ],
+        before=[" ".join(map(quote_argument, argv)) for argv in before],
         alone=service.name in paths.FRONT,
         reload=" ".join(map(quote_argument, service.reload)),
         command=[

@@ -5,6 +5,7 @@ import signal
 import sys
 import time
 
+from .bench import bench
 from .layout import locate
 from .log import log
 from .nixl import SideChannel
@@ -23,6 +24,9 @@ OUT_OF_MEMORY = (
 
 def main() -> None:
     """Run until SIGTERM. A failure ends in a traceback and status 1, as vLLM's do."""
+    if sys.argv[1:3] == ["bench", "serve"]:
+        bench(sys.argv[3:])
+        return
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     options = parse(sys.argv[1:])
     place, address = locate(options)
