@@ -23,7 +23,7 @@ T = TypeVar("T")
 
 _CONNECT_S = 20.0
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
-_COUNTED = {"include_usage": True, "continuous_usage_stats": True}
+_EACH_CHUNK = "continuous_usage_stats"  # vLLM's own option, which some builds of its Rust frontend refuse
 
 
 class Connection:
@@ -48,6 +48,8 @@ class Connection:
             timeout=openai.Timeout(None, connect=_CONNECT_S),
             http_client=self._http,
         )
+        self._completions, self._models = self._sdk.chat.completions, self._sdk.models
+        self._counts = {"include_usage": True, _EACH_CHUNK: True}
         # The SDK builds its types on first use, which would count as the server's time.
         sample: Any = {"choices": [{"delta": {"tool_calls": [{"function": {}}]}}], "usage": {}}
         ChatCompletionChunk.construct(**sample)
@@ -70,7 +72,7 @@ class Connection:
 
     def models(self, deadline: float) -> list[Any]:
         async def read() -> list[Any]:
-            listed = getattr(await self._sdk.models.list(), "data", None)
+            listed = getattr(await self._models.list(), "data", None)
             if not isinstance(listed, list):
                 raise ReplyError("bad_response", "its /models is not a list of models")
             return listed
@@ -99,16 +101,23 @@ class Connection:
 
     async def _chat(self, reply: Reply, request: dict[str, Any]) -> None:
         if not request.get("stream"):
-            reply.take(await self._sdk.chat.completions.create(**request))
+            reply.take(await self._completions.create(**request))
             return
-        request["stream_options"] = _COUNTED
-        async with await self._sdk.chat.completions.create(**request) as stream:
+        async with await self._open_stream(request) as stream:
             async for chunk in stream:
                 now, waiting = time.monotonic(), self.watch.ttft_s is None
                 output = reply.take(chunk)
                 self.watch.note(now, reply, output)
                 if output and waiting:
                     self.on_first_token()
+
+    async def _open_stream(self, request: dict[str, Any]) -> Any:
+        try:
+            return await self._completions.create(**request, stream_options=self._counts)
+        except openai.APIStatusError as error:
+            if _EACH_CHUNK not in error.response.text or not self._counts.pop(_EACH_CHUNK, False):
+                raise
+        return await self._open_stream(request)
 
     async def _guarded(self, work: Coroutine[Any, Any, T], deadline: float, reply: Reply | None = None) -> T:
         try:

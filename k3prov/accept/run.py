@@ -41,15 +41,19 @@ def run_smoke(
 
 
 def run_target(
-    target: Target, options: Options, observer: Observer | None = None, progress: Progress | None = None
+    target: Target,
+    options: Options,
+    observer: Observer | None = None,
+    progress: Progress | None = None,
+    *,
+    hung: bool = False,
 ) -> TargetResult:
-    """A server's faults are results, never exceptions."""
+    """A server's faults are results, never exceptions. `hung`: its last request ran out of time."""
     observer = observer or Observer()
     groups: dict[str, GroupResult] = {}
     with closing(Connection(target, options.timeout)) as connection:
         model, length, stop = _discover(connection)
         version = None if stop else _version(connection)
-        hung = False
         for name in options.group or GROUPS:
             if name in target.skip:
                 groups[name] = GroupResult(skipped=target.skip[name])

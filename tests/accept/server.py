@@ -29,7 +29,7 @@ class Script:
     first_token_s: float = 0
     each_chunk_s: float = 0
     tokens_a_chunk: int = 1
-    usage: str | None = "continuous"  # or only "final"
+    usage: str | None = "continuous"  # or "strict": only at the end, and it refuses to be asked for more
     requests: list = field(default_factory=list)
     kept: list = field(default_factory=list)  # for each stream: seconds to each chunk with output
     in_flight: int = 0
@@ -39,6 +39,8 @@ class Script:
         self.requests.append(request)
         if tokens_in(request) + request.get("max_tokens", 0) > (self.max_model_len or 10**9):
             return Say("This model's maximum context length is exceeded.", status=400)
+        if self.usage == "strict" and "continuous_usage_stats" in request.get("stream_options", ()):
+            return Say("continuous_usage_stats is not supported.", status=400)
         fault = self.faults.get(kind_of(request), self.faults.get("any"))
         if isinstance(fault, list):
             fault = fault.pop(0) if fault else None

@@ -8,7 +8,7 @@ from k3prov.accept.timing import Stopwatch
 THOUGHT = " ".join(f"step{number}" for number in range(25))
 
 
-@pytest.mark.parametrize(("tokens_a_chunk", "usage"), [(1, "final"), (3, "continuous")])
+@pytest.mark.parametrize(("tokens_a_chunk", "usage"), [(1, "strict"), (3, "continuous")])
 def test_timings_agree_with_the_servers_delays(serve, smoke, tokens_a_chunk, usage):
     server = serve(
         reasoning=THOUGHT, first_token_s=0.6, each_chunk_s=0.02, tokens_a_chunk=tokens_a_chunk, usage=usage
@@ -19,7 +19,7 @@ def test_timings_agree_with_the_servers_delays(serve, smoke, tokens_a_chunk, usa
         kept = server.script.kept[-1]
         speed = (len(kept) - 1) * tokens_a_chunk / (kept[-1] - kept[0])
         measured, true = (group["ttft_s"], group["tokens_per_s"]), pytest.approx((kept[0], speed), rel=0.1)
-        if measured == true:
+        if measured == true and group["kv_cache_usage"]:
             break
     assert measured == true
     assert group["ttft_s"] >= 0.6
