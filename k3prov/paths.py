@@ -2,7 +2,7 @@
 
 SERVICES = ("lmcache", "vllm", "router")  # a recipe's feature may bring a helper of another name
 FRONT = ("router", "gateway")  # these belong to no one engine
-WATCHDOG = "watchdog"
+WATCHDOG, FIREWALL = "watchdog", "firewall"  # these are units of the host, with no container
 
 CONFIG = "/etc/k3prov"
 STATE = f"{CONFIG}/deployment.json"

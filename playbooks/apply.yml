@@ -3,5 +3,8 @@
   hosts: "{{ groups | default({}) | k3prov.cluster.members }}"
   gather_facts: false
   strategy: ansible.builtin.linear
-  roles:
-    - role: k3prov.cluster.vllm
+  tasks:
+    - name: Plan serves
+      ansible.builtin.import_role:
+        name: k3prov.cluster.vllm
+        rolespec_validate: false

@@ -1,7 +1,5 @@
 """The files that a plan puts on a host: each service's unit and configuration, and the state."""
 
-from dataclasses import replace
-
 from k3prov import paths
 from k3prov.cluster import Cluster
 from k3prov.deploy.container import runtime_of
@@ -22,14 +20,14 @@ def host_files(cluster: Cluster, host: str) -> dict[str, str]:
         files[paths.unit_file(name)] = service_unit(cluster, host, service)
         files |= {f"{paths.service_folder(name)}/{file}": text for file, text in service.files.items()}
     if services:
-        files[paths.STATE] = _state(cluster, host).dumps()
+        files[paths.STATE] = host_state(cluster, host).dumps()
     return files
 
 
-def _state(cluster: Cluster, host: str) -> State:
+def host_state(cluster: Cluster, host: str) -> State:
     site, plan = cluster.planned()
     engine = cluster.engines.get(host)
-    state = State(
+    return State(
         model=plan.served_model,
         endpoint=plan.endpoint,
         address=site.nodes[host].address,
@@ -41,9 +39,3 @@ def _state(cluster: Cluster, host: str) -> State:
             for name, service in cluster.services(host).items()
         },
     )
-    before = cluster.deployed(host).state if cluster.inventory.options.only_engine else None
-    if before and "router" in before.services:
-        # The router stays as it is while one engine is applied.
-        router = {"router": before.services["router"]}
-        return replace(state, endpoint=before.endpoint, services=state.services | router)
-    return state

@@ -1,45 +1,27 @@
-"""What must be done to each host to get from what stands there to the plan, or to nothing."""
+"""What must be done to each host to get from what stands there to the plan."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import replace
 
 from k3prov import paths
 from k3prov.cluster import Cluster
-from k3prov.deploy.container import takes_secrets
+from k3prov.deploy import routers
+from k3prov.deploy.change import Change
 from k3prov.deploy.files import host_files
-from k3prov.deploy.observe import Observation
-from k3prov.deploy.units import in_effect
+from k3prov.deploy.ledger import Launch, digest, is_settled, read_ledger
+from k3prov.deploy.model import Rollout as Rollout
+from k3prov.deploy.model import rollout_of
+from k3prov.deploy.secret_files import secrets_needed
+from k3prov.deploy.standing import Standing
+from k3prov.deploy.steps import Steps as Steps
+from k3prov.deploy.steps import Target, in_order, is_rank, outdated
+from k3prov.deploy.teardown import clearable as clearable
+from k3prov.deploy.teardown import services_on
+from k3prov.deploy.teardown import tear_down as tear_down
 from k3prov.errors import InputError, unknown
 from k3prov.facts.deployed import Deployed
 from k3prov.probe.recording import Unread
-from k3prov.report.text import engine_title, listed
-
-
-@dataclass(frozen=True)
-class Steps:
-    """In this order. A unit stops before its file changes, so what runs always matches what is on disk."""
-
-    stop: tuple[str, ...] = ()  # services, as are `remove` and `start`
-    remove: tuple[str, ...] = ()
-    delete: tuple[str, ...] = ()  # paths
-    write: dict[str, str] = field(default_factory=dict)
-    write_secrets: bool = False
-    start: tuple[str, ...] = ()
-
-    def __bool__(self) -> bool:
-        return any((self.stop, self.remove, self.delete, self.write, self.write_secrets, self.start))
-
-
-@dataclass(frozen=True)
-class Rollout:
-    steps: dict[str, Steps]  # for every host in scope
-    interrupts: tuple[str, ...] = ()  # what is running now and would be stopped
-    strays: tuple[str, ...] = ()  # hosts of a deployed engine that the inventory no longer has
-    routers_behind: tuple[str, ...] = ()  # hosts whose router differs from the plan, and is out of scope
-
-    @property
-    def changes(self) -> bool:
-        return any(self.steps.values())
+from k3prov.report.text import listed
 
 
 def scope(cluster: Cluster) -> tuple[str, ...]:
@@ -55,148 +37,106 @@ def scope(cluster: Cluster) -> tuple[str, ...]:
 
 def in_scope(cluster: Cluster, names: Iterable[str]) -> tuple[str, ...]:
     """Of these services, those that apply may change, in order. A router belongs to no one engine."""
-    return _in_order(name for name in names if name != "router" or not cluster.inventory.options.only_engine)
+    return in_order(n for n in names if n not in paths.FRONT or not cluster.inventory.options.only_engine)
 
 
-def roll_out(cluster: Cluster) -> Rollout:
-    hosts = scope(cluster)
-    files = {host: host_files(cluster, host) for host in hosts}
-    stale = {
-        (host, name)
-        for host in hosts
-        for name in in_scope(cluster, cluster.services(host))
-        if _stale(cluster, files[host], host, name)
+def standing(cluster: Cluster) -> Standing:
+    hosts = {host: f.deployed for host, f in cluster.facts.items() if isinstance(f.deployed, Deployed)}
+    listening = {
+        host: tuple(listener.port for listener in facts.listeners)
+        for host, facts in cluster.facts.items()
+        if not isinstance(facts.listeners, Unread)
     }
-    # One rank cannot rejoin, so an engine restarts whole.
-    engines = {peer for host, name in stale if name != "router" for peer in cluster.peers(host)}
-    stale |= {(host, name) for host in engines for name in cluster.services(host) if name != "router"}
-    steps = {host: _steps(cluster, host, files[host], stale) for host in hosts}
-    states = filter(None, (cluster.deployed(host).state for host in hosts))
-    strays = {peer for state in states for peer in state.engine_hosts} - set(cluster.inventory.hosts)
+    return Standing(hosts, listening)
+
+
+def target_of(cluster: Cluster, host: str) -> Target:
+    facts, readers = cluster.facts[host], dict[str, tuple[str, ...]]()
+    for name, service in cluster.services(host).items():
+        for path in secrets_needed(cluster.inventory.hosts[host], service):
+            readers[path] = (*readers.get(path, ()), name)
+    stale = {*facts.stale_secrets} - {paths.SECRETS} | (set() if facts.secrets_current else {paths.SECRETS})
+    return Target(host_files(cluster, host), readers, tuple(sorted(stale & readers.keys())))
+
+
+def drift(cluster: Cluster, host: str) -> tuple[str, ...]:
+    """The services of a host that differ from the plan, whether or not they run."""
+    deployed, target = cluster.deployed(host), target_of(cluster, host)
+    running = {name: replace(unit, active_state="active") for name, unit in deployed.units.items()}
+    relisted = routers.workers(deployed.files) != routers.workers(target.files)
+    return tuple(
+        name
+        for name in in_order((*deployed.units, *target.services))
+        if outdated(replace(deployed, units=running), target, name) or (name == "router" and relisted)
+    )
+
+
+def roll_out(cluster: Cluster, *, trial: bool = False) -> Rollout:
+    """A trial restarts all its engines at once, and is not kept as a good launch."""
+    now, spares = standing(cluster), cluster.inventory.groups.get("spare", ())
+    hosts = [host for host in scope(cluster) if host in now.hosts or host not in spares]
+    targets = {host: target_of(cluster, host) for host in dict.fromkeys((*hosts, *now.hosts))}
+    parts = {h: set(in_scope(cluster, services_on(cluster.deployed(h), targets[h].services))) for h in hosts}
+    change = Change(
+        targets,
+        parts,
+        cluster.inventory.settings.ready_timeout,
+        restart={host: set(filter(is_rank, parts[host])) for host in hosts if trial},
+        unproved=frozenset(host for host in hosts if _is_unproved(cluster, targets, host, parts[host])),
+    )
+    rollout = rollout_of(now, change, together=trial)
     behind: tuple[str, ...] = ()
     if cluster.inventory.options.only_engine:
-        _require_self_contained(cluster, steps)
-        behind = tuple(
-            host
-            for host, facts in cluster.facts.items()
-            if "router" in cluster.services(host)
-            and isinstance(facts.deployed, Deployed)
-            and _stale(cluster, host_files(cluster, host), host, "router")
-        )
-    return Rollout(steps, _interrupts(cluster, steps), tuple(sorted(strays)), behind)
+        _require_self_contained(now, targets, rollout.steps)
+        behind = tuple(host for host in now.hosts if _front_is_behind(cluster, host))
+    states = filter(None, (now.hosts[host].state for host in hosts))
+    strays = {peer for state in states for peer in state.engine_hosts} - set(now.hosts)
+    keep = None if trial or not rollout.waves else _next_launch(now, targets)
+    return replace(rollout, strays=tuple(sorted(strays)), routers_behind=behind, keep=keep)
 
 
-def _require_self_contained(cluster: Cluster, steps: Mapping[str, Steps]) -> None:
+def _is_unproved(cluster: Cluster, targets: Mapping[str, Target], host: str, services: set[str]) -> bool:
+    """Its launch is unfinished, a server of its did not answer the probe, or a router has lost it."""
+    answers, state = cluster.facts[host].answers, targets[host].state
+    servers = [name for name, own in cluster.services(host).items() if own.http_port and name in services]
+    listing = (
+        url not in answer.workers
+        for router, facts in cluster.facts.items()
+        if (answer := facts.answers.get("router")) and answer.workers is not None and router in targets
+        for url in routers.workers(targets[router].files)
+        if state and routers.address_of(url) == state.address
+    )
+    return (
+        not is_settled(cluster.deployed(host))
+        or not all(name in answers and (answers[name].outcome == "answered" or answers[name].busy) for name in servers)
+        or any(listing)
+    )
+
+
+def _next_launch(now: Standing, targets: Mapping[str, Target]) -> Launch:
+    """A change that takes several applies, by --engine or after an interruption, is still one change."""
+    plan = digest({f"{host}:{path}": text for host, own in targets.items() for path, text in own.files.items()})
+    kept = {host: launch for host, deployed in now.hosts.items() if (launch := read_ledger(deployed).last_good)}
+    newest = max(kept.values(), key=lambda launch: launch.serial, default=Launch(0))
+    rekeyed = any(targets[host].stale_secrets for host, own in kept.items() if own.serial == newest.serial)
+    return Launch(newest.serial + (newest.plan != plan or rekeyed), plan)
+
+
+def _front_is_behind(cluster: Cluster, host: str) -> bool:
+    front = [name for name in paths.FRONT if name in cluster.services(host)]
+    return any(name in drift(cluster, host) or not cluster.deployed(host).unit(name).running for name in front)
+
+
+def _require_self_contained(now: Standing, targets: Mapping[str, Target], steps: Mapping[str, Steps]) -> None:
     """One engine can change alone only if nothing else that runs depends on the change."""
     for host, own in steps.items():
-        deployed, router = cluster.deployed(host), cluster.services(host).get("router")
-        former = deployed.state.engine_hosts if deployed.state else ()
-        if left := [
-            p for p in former if p not in steps and p in cluster.facts and _is_up(cluster, p, "vllm")
-        ]:
+        if left := [p for p in now.peers(host) if p not in steps and p in now.hosts and now.is_up(p, "vllm")]:
             raise InputError(
                 f"--engine: {host} now runs in one engine with {listed(left)}, which would be left with half "
                 "of it. Apply without --engine."
             )
-        shares_secrets = router and takes_secrets(cluster.inventory.hosts[host], router)
-        if own.write_secrets and shares_secrets and deployed.unit("router").running:
-            raise InputError(
-                f"--engine: the router on {host} shares the secrets that change. Apply without it."
-            )
-
-
-def clearable(seen: Mapping[str, Observation | Unread]) -> dict[str, Deployed]:
-    """The hosts that down can act on, or that need nothing of it."""
-    return {
-        host: found.deployed
-        for host, found in seen.items()
-        if isinstance(found, Observation)
-        and (found.root or not (found.deployed.units or found.deployed.files))
-    }
-
-
-def tear_down(deployed: Mapping[str, Deployed], engine: str | None) -> Rollout:
-    """With `engine`, only that engine's services go, and a router beside them stays."""
-    if engine is None:
-        return Rollout({host: _removal(found, tuple(found.units)) for host, found in deployed.items()})
-    engines = {host: found.state.engine for host, found in deployed.items() if found.state}
-    names = sorted({name for name in engines.values() if name})
-    if engine not in names:
-        raise unknown("--engine", engine, names) if names else InputError("--engine: no engine is deployed.")
-    return Rollout(
-        {
-            host: _removal(deployed[host], tuple(name for name in deployed[host].units if name != "router"))
-            for host, name in engines.items()
-            if name == engine
-        }
-    )
-
-
-def _stale(cluster: Cluster, files: Mapping[str, str], host: str, name: str) -> bool:
-    deployed, path = cluster.deployed(host), paths.unit_file(name)
-    old_secrets = not cluster.facts[host].secrets_current
-    return (
-        in_effect(deployed.files.get(path, "")) != in_effect(files[path])
-        or not deployed.unit(name).running
-        or (old_secrets and takes_secrets(cluster.inventory.hosts[host], cluster.services(host)[name]))
-    )
-
-
-def _steps(cluster: Cluster, host: str, files: Mapping[str, str], stale: set[tuple[str, str]]) -> Steps:
-    deployed, services = cluster.deployed(host), cluster.services(host)
-    if not services:
-        return _removal(deployed, tuple(deployed.units))
-    needs_secrets = any(takes_secrets(cluster.inventory.hosts[host], s) for s in services.values())
-    drops_secrets = not needs_secrets and any(paths.SECRETS in text for text in deployed.files.values())
-    wanted = in_scope(cluster, services)
-    surplus = in_scope(cluster, (name for name in deployed.units if name not in services))
-    own_files = (*map(paths.unit_file, wanted), paths.STATE)
-    return Steps(
-        stop=_last_first(name for name in deployed.units if name in surplus or (host, name) in stale),
-        remove=surplus,
-        delete=(*map(paths.unit_file, surplus), *([paths.SECRETS] if drops_secrets else [])),
-        write={path: files[path] for path in own_files if deployed.files.get(path) != files[path]},
-        write_secrets=needs_secrets and not cluster.facts[host].secrets_current,
-        start=tuple(name for name in wanted if (host, name) in stale or not deployed.unit(name).enabled),
-    )
-
-
-def _removal(deployed: Deployed, services: tuple[str, ...]) -> Steps:
-    everything = len(services) == len(deployed.units) and (services or deployed.files)
-    config = [paths.SECRETS, paths.STATE] if everything else []
-    return Steps(
-        stop=_last_first(services), remove=services, delete=(*map(paths.unit_file, services), *config)
-    )
-
-
-def _in_order(services: Iterable[str]) -> tuple[str, ...]:
-    """In the order that they start: an engine's helpers, the engine, and the router."""
-    return tuple(sorted(services, key=lambda name: (name == "router", name == "vllm")))
-
-
-def _last_first(services: Iterable[str]) -> tuple[str, ...]:
-    return _in_order(services)[::-1]
-
-
-def _interrupts(cluster: Cluster, steps: Mapping[str, Steps]) -> tuple[str, ...]:
-    found = {}
-    for host, own in steps.items():
-        state = cluster.deployed(host).state
-        for name in own.stop:
-            if state and state.engine and name != "router":
-                if all(_is_up(cluster, peer, name) for peer in {host, *state.engine_hosts}):
-                    found[engine_title(state.engine)] = True
-            elif _is_up(cluster, host, name):
-                found[f"{name} on {host}"] = True
-    return tuple(found)
-
-
-def _is_up(cluster: Cluster, host: str, name: str) -> bool:
-    """A service that has exited, or does not listen yet, serves nobody. One that cannot be seen may."""
-    facts = cluster.facts.get(host)
-    if facts is None or isinstance(facts.deployed, Unread):
-        return True
-    state = facts.deployed.state
-    port = state.services[name].http_port if state and name in state.services else None
-    listens = not port or isinstance(facts.listeners, Unread) or any(s.port == port for s in facts.listeners)
-    return facts.deployed.unit(name).running and listens
+        for name in paths.FRONT:
+            if set(own.secrets) & set(targets[host].new_secrets(name)) and now.hosts[host].unit(name).running:
+                raise InputError(
+                    f"--engine: the {name} on {host} shares the secrets that change. Apply without it."
+                )

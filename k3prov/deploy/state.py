@@ -1,7 +1,8 @@
 """The record that apply leaves on each host, so that any operator's machine can tell what runs there."""
 
 import json
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
 
 from k3prov import paths
 from k3prov.probe.recording import UnreadError
@@ -25,6 +26,17 @@ class State:
     engine: str | None
     engine_hosts: tuple[str, ...]
     services: dict[str, ServiceState]
+
+    def keeping(self, old: "State", untouched: Callable[[str], bool]) -> "State":
+        """This state, on a host where some services are still as `old` has them."""
+        kept = {name: service for name, service in old.services.items() if untouched(name)}
+        return replace(
+            self,
+            endpoint=old.endpoint if kept.keys() & paths.FRONT else self.endpoint,
+            engine=old.engine if "vllm" in kept else self.engine,
+            engine_hosts=old.engine_hosts if "vllm" in kept else self.engine_hosts,
+            services=self.services | kept,
+        )
 
     def dumps(self) -> str:
         return json.dumps({"format": FORMAT} | asdict(self), indent=2) + "\n"

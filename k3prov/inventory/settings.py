@@ -93,4 +93,5 @@ class Options(CapacityOptions, LogOptions, SmokeOptions):
     upgrade: bool = variable(False, "cluster", values.boolean)
     verify: bool = variable(False, "cluster", values.boolean)
     no_rollback: bool = variable(False, "cluster", values.boolean)
+    take_over: bool = variable(False, "cluster", values.boolean)
     drain_timeout: int = variable(600, "cluster", values.integer(0, 86400))

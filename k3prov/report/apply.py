@@ -1,6 +1,5 @@
 """The reports of `apply`."""
 
-import difflib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
@@ -10,16 +9,17 @@ from urllib.parse import urlsplit
 from k3prov import paths
 from k3prov.checks.host import ssh_command
 from k3prov.cluster import Cluster
+from k3prov.deploy.drain import Drained
 from k3prov.deploy.observe import QUESTION
-from k3prov.deploy.rollout import Rollout, Steps, in_scope
+from k3prov.deploy.rollout import Rollout, Steps, in_scope, standing
 from k3prov.findings import Finding
 from k3prov.inventory.secrets import API_KEY
-from k3prov.report import DONE, Report, falls_short
+from k3prov.report import DONE, Report, change
 from k3prov.report.findings import RECORDED, findings_text
 from k3prov.report.plan import summary
 from k3prov.report.text import count, engine_title, listed, paragraphs, table
 
-_WOULD = {"started": "would start", "restarted": "would restart", "removed": "would be removed"}
+_WOULD = {"started": "would start", "restarted": "would restart", "reloaded": "would reload", "removed": "would be removed"}
 
 
 def apply_report(
@@ -30,6 +30,8 @@ def apply_report(
     answers: Mapping[str, str],
     out: Path | None,
     diff: bool,
+    unstaged: bool = False,
+    drained: Mapping[str, Drained] | None = None,
 ) -> Report:
     """With no answers, nothing was launched: the hosts are recorded, or this is a dry run."""
     plan = cluster.planned()[1]
@@ -41,6 +43,7 @@ def apply_report(
         serving = f"Serving {plan.served_model} at {plan.endpoint}"
         headline = f"Serving on {engine_title(through)}." if through else serving
         proof = f"Asked {QUESTION!r}, it answered {answer!r}."
+        proof = proof if answer else "It is too busy to take a test prompt, and its metrics show progress."
         proof = proof if rollout.changes else f"Nothing had to change. {proof}"
         outcome = paragraphs(proof, headline, None if through else _client(cluster))
     elif cluster.inventory.recorded:
@@ -49,11 +52,13 @@ def apply_report(
     else:
         headline = f"{count(changing, 'host')} would change. Nothing was changed."
         stops = f"This would interrupt {listed(rollout.interrupts)}.\n" if rollout.interrupts else ""
-        outcome = stops + headline
+        staging = "The image or the weights must be staged first, which can change the units further."
+        outcome = paragraphs(staging if unstaged else None, change.order_text(rollout), stops + headline)
     text = paragraphs(
         summary(plan),
         _table(cluster, actions, done=answer is not None),
-        _diff(cluster, rollout) if diff else None,
+        change.diff_text(standing(cluster).hosts, rollout) if diff else None,
+        change.cut_text(drained or {}),
         findings_text(findings),
         _strays(rollout),
         _routers_behind(rollout),
@@ -71,6 +76,8 @@ def apply_report(
         "out": out and str(out),
         "hosts": {host: {"services": own} for host, own in actions.items()},
         "interrupts": rollout.interrupts,
+        "engines": change.launched(rollout),
+        "strays": rollout.strays,
         "routers_behind": rollout.routers_behind,
         "findings": [asdict(finding) for finding in findings],
     }
@@ -78,12 +85,7 @@ def apply_report(
 
 
 def consent_report(cluster: Cluster, rollout: Rollout) -> Report:
-    message = paragraphs(
-        f"This change would interrupt {listed(rollout.interrupts)}, now running. No host was changed.",
-        _diff(cluster, rollout),
-        "To go ahead, pass --yes (under ansible-playbook, -e k3prov_yes=true).",
-    )
-    return falls_short(message, needs_yes=True, interrupts=rollout.interrupts)
+    return change.consent_report(standing(cluster).hosts, rollout)
 
 
 def _actions(cluster: Cluster, host: str, steps: Steps) -> dict[str, str]:
@@ -91,10 +93,12 @@ def _actions(cluster: Cluster, host: str, steps: Steps) -> dict[str, str]:
         was_running = cluster.deployed(host).unit(name).running
         if name in steps.stop and was_running:
             return "restarted"
+        if name in steps.reload:
+            return "reloaded"
         return "unchanged" if was_running else "started"
 
     return {name: action(name) for name in in_scope(cluster, cluster.services(host))} | dict.fromkeys(
-        steps.remove, "removed"
+        (name for name in steps.remove if name not in (paths.WATCHDOG, paths.FIREWALL)), "removed"
     )
 
 
@@ -110,26 +114,12 @@ def _table(cluster: Cluster, actions: Mapping[str, Mapping[str, str]], done: boo
     return table(rows)
 
 
-def _diff(cluster: Cluster, rollout: Rollout) -> str:
-    lines: list[str] = []
-    for host, steps in rollout.steps.items():
-        files = cluster.deployed(host).files
-        for path, text in (steps.write | dict.fromkeys(steps.delete, "")).items():
-            if path == paths.STATE:
-                continue  # it only repeats what the units say
-            name, before = f"{host}:{path}", files.get(path, "").splitlines()
-            lines += difflib.unified_diff(before, text.splitlines(), name, name, lineterm="", n=1)
-        if steps.write_secrets:
-            lines.append(f"{host}:{paths.SECRETS} changes; its values are not shown")
-    return "\n".join(lines)
-
-
 def _strays(rollout: Rollout) -> str | None:
     if not rollout.strays:
         return None
     return (
-        f"{listed(rollout.strays)} ran a rank and is no longer in the inventory, so its unit is still there. "
-        "If the host is up, remove it with `k3prov down` on an inventory of that host alone."
+        f"{listed(rollout.strays)} ran a rank, and is out of reach or no longer in the inventory, so its "
+        "units are still there. To clear a host that is up, put it in the group spare and apply."
     )
 
 

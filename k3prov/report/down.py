@@ -12,7 +12,11 @@ from k3prov.report.text import count, listed, paragraphs, table
 
 
 def down_report(
-    inventory: Inventory, seen: Mapping[str, Observation | Unread], rollout: Rollout, dry_run: bool
+    inventory: Inventory,
+    seen: Mapping[str, Observation | Unread],
+    rollout: Rollout,
+    dry_run: bool,
+    errors: Mapping[str, str] | None = None,
 ) -> Report:
     cleared = clearable(seen)
     left = {
@@ -24,7 +28,8 @@ def down_report(
         states = [cleared[host].state for host in rollout.steps]
         members = {host for state in states if state for host in state.engine_hosts}
         left = {host: reason for host, reason in left.items() if host in members}
-    removed = {host: steps.remove for host, steps in rollout.steps.items()}
+    left |= errors or {}
+    removed = {host: steps.remove for host, steps in rollout.steps.items() if host not in left}
     verb = "would remove" if dry_run else "removed"
     results = {
         host: f"{verb} {', '.join(own)}" if own else "nothing deployed" for host, own in removed.items()

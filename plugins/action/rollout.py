@@ -1,24 +1,36 @@
 """Works out the steps for each host. The tasks that follow take them."""
 
+import time
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
-from ..plugin_utils.action import Action, Result
+from ..plugin_utils.action import Result
+from ..plugin_utils.concluding import Concluding
 
 # isort: split
-from k3prov import paths
-from k3prov.codec import encode
+from k3prov.deploy import back, tasks
 from k3prov.deploy.files import host_files
-from k3prov.deploy.phases import phases
-from k3prov.deploy.rollout import Rollout, Steps, clearable, roll_out, tear_down
+from k3prov.deploy.lock import holders, live_holder
+from k3prov.deploy.model import Rollout
+from k3prov.deploy.rollout import clearable, roll_out, standing, tear_down
+from k3prov.deploy.trouble import locked_by
 from k3prov.errors import InputError
+from k3prov.facts.deployed import Deployed
 from k3prov.output import render
-from k3prov.report.apply import consent_report
+from k3prov.report import falls_short
+from k3prov.report.change import consent_report
 from k3prov.report.text import count
+from k3prov.stage import image, weights
+
+_GOALS = ("present", "absent", "trial", "restart", "rollback", "restore", "undo")
 
 
-class ActionModule(Action):
-    ARGUMENTS: ClassVar[dict[str, Any]] = {"state": {"choices": ["present", "absent"], "default": "present"}}
+class ActionModule(Concluding):
+    ARGUMENTS: ClassVar[dict[str, Any]] = {
+        "state": {"choices": list(_GOALS), "default": "present"},
+        "staged": {"type": "bool", "default": False},
+    }
 
     def work(self, arguments: Mapping[str, Any]) -> Result:
         recorded = [name for name, host in self.inventory.hosts.items() if host.settings.recording]
@@ -27,48 +39,77 @@ class ActionModule(Action):
                 f"k3prov_recording is set on {recorded[0]} but not on {live[0]}. "
                 "Hosts can be changed only when none is recorded."
             )
-        acts = not recorded and not self._task.check_mode
-        if arguments["state"] == "absent":
-            return self._result(tear_down(clearable(self.probed), self.inventory.options.only_engine), acts)
-        rollout = roll_out(self.cluster)
-        if acts and rollout.interrupts and not self.inventory.options.yes:
-            return self.deliver(consent_report(self.cluster, rollout))
-        if recorded or self.inventory.options.out:
-            render(self.out, {host: host_files(self.cluster, host) for host in rollout.steps})
-        launch = [
-            {
-                "name": phase.name,
-                "value": encode(phase),
-                "hosts": phase.hosts,
-                "looks": phase.looks,
-                "start": {
-                    host: [paths.unit(name) for name in names if name in rollout.steps[host].start]
-                    for host, names in phase.services.items()
-                },
-            }
-            for phase in (phases(self.cluster, list(rollout.steps)) if acts else ())
-        ]
-        return self._result(rollout, acts) | {"phases": launch}
+        goal = arguments["state"]
+        if goal == "undo":
+            return self._undo()
+        self.scratch.clear("run", "trouble", "answer", "drained")
+        self.scratch.put("run", "goal", goal)
+        self.scratch.put("run", "began", time.time())
+        if goal == "absent":
+            rollout = tear_down(clearable(self.probed), self.inventory.options.only_engine)
+            self.scratch.put("run", "rollout", rollout)
+            return tasks.for_down(rollout, self.acts) | {"msg": self._summary(rollout)}
+        if goal in ("present", "trial"):
+            return self._to_plan(goal, arguments["staged"])
+        return self._without_plan(goal)
 
-    def _result(self, rollout: Rollout, acts: bool) -> Result:
+    def _to_plan(self, goal: str, staged: bool) -> Result:
+        cluster = self.cluster
+        rollout = roll_out(cluster, trial=goal == "trial")
+        if rollout.keep:
+            pins = {"image": image.pins_in_use(cluster), "weights": weights.pins_in_use(cluster)}
+            rollout = replace(rollout, keep=replace(rollout.keep, pins=pins))
+        if self.inventory.recorded or self.inventory.options.out:
+            render(self.out, {host: host_files(cluster, host) for host in rollout.steps})
+        unstaged = not (staged or self.inventory.recorded) and (image.pending(cluster) or weights.pending(cluster))
+        self.scratch.put("run", "unstaged", unstaged)
+        return self._go(goal, rollout, standing(cluster).hosts, unstaged)
+
+    def _without_plan(self, goal: str) -> Result:
+        options, timeout = self.inventory.options, self.inventory.settings.ready_timeout
+        try:
+            if goal == "restore":
+                rollout = back.restore(self.memories, timeout)
+            else:
+                way = back.restart if goal == "restart" else back.roll_back
+                rollout = way(self.memories, options.only_engine, timeout)
+        except back.RefusedError as error:
+            return self.deliver(self.refusal(str(error)))
+        return self._go(goal, rollout, {host: own.deployed for host, own in self.memories.items()}, False)
+
+    def _go(self, goal: str, rollout: Rollout, hosts: Mapping[str, Deployed], unstaged: bool) -> Result:
+        options, asked = self.inventory.options, goal not in ("trial", "restore")
+        self.scratch.put("run", "rollout", rollout)
+        self.scratch.put("run", "lock", {"displace": [own.token for own in holders(hosts.values()) if own.gone]})
+        idle = not self.acts or not (rollout.waves or unstaged)
+        result = tasks.for_rollout(rollout, list(hosts), idle, unstaged)
+        result |= {"msg": self._summary(rollout), "changed": rollout.changes and self._task.check_mode}
+        if idle:
+            return self.deliver(self.report()) | result if asked else result
+        holder = live_holder(hosts.values())
+        if holder and holder.token != self.holder.token and not options.take_over:
+            trouble = locked_by(holder)
+            return self.deliver(falls_short(f"{trouble.text}\nNo host was changed.", **trouble.document))
+        if asked and rollout.interrupts and not options.yes:
+            return self.deliver(consent_report(hosts, rollout))
+        return result
+
+    def _undo(self) -> Result:
+        """Its troubles are told apart from those that called for it."""
+        troubles, wave = self.troubles, self.rollout.waves[self.scratch.get("run", "wave")]
+        try:
+            rollout = back.undo(self.memories, wave.steps, self.inventory.settings.ready_timeout)
+        except back.RefusedError as error:
+            self.scratch.put("run", "no way back", str(error))
+            rollout = None
+        if rollout is None:
+            return tasks.for_rollout(Rollout({}), [], True, False)
+        self.scratch.put("run", "failure", {"troubles": troubles, "wave": self.scratch.get("run", "wave")})
+        self.scratch.clear("trouble")
+        self.scratch.put("run", "undo", rollout)
+        going_back = f"Going back to the last good launch. {troubles[0].summary}"
+        return tasks.for_rollout(rollout, list(self.memories), False, False) | {"msg": going_back}
+
+    def _summary(self, rollout: Rollout) -> str:
         changing = sum(map(bool, rollout.steps.values()))
-        return {
-            "value": encode(rollout),
-            "steps": {host: _for_tasks(steps) for host, steps in rollout.steps.items() if steps and acts},
-            "changed": rollout.changes and self._task.check_mode,
-            "msg": f"{count(changing, 'host')} {'to' if acts else 'would'} change",
-        }
-
-
-def _for_tasks(steps: Steps) -> dict[str, Any]:
-    return {
-        "stop": [paths.unit(name) for name in steps.stop],
-        "remove": [paths.unit(name) for name in steps.remove],
-        "delete": steps.delete,
-        "emptied": [paths.CONFIG] if paths.STATE in steps.delete else [],
-        "folders": [paths.CONFIG] if paths.STATE in steps.write or steps.write_secrets else [],
-        "write": [{"path": path, "content": text} for path, text in steps.write.items()],
-        "secrets": [paths.SECRETS] if steps.write_secrets else [],
-        # An apply that was cut off may have written a unit and not yet told systemd.
-        "reload": bool(steps.start or steps.remove),
-    }
+        return f"{count(changing, 'host')} {'to' if self.acts else 'would'} change"

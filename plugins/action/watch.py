@@ -4,34 +4,51 @@ import time
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from ..plugin_utils.action import Action, Result
+from ..plugin_utils.action import Result
+from ..plugin_utils.changing import Changing
 from ..plugin_utils.remote import Remote
 
 # isort: split
-from k3prov.codec import decode
+from k3prov.deploy.lock import RENEW_S
 from k3prov.deploy.observe import observe
+from k3prov.deploy.trouble import Trouble
 from k3prov.deploy.watch import Watch
 from k3prov.report import printable
 from k3prov.report.failure import launch_failure
 
 # All items of a loop run in one process. State in their results would be kept thousands of times over.
-_WATCHES: dict[str, Watch] = {}
+_WATCHES: dict[tuple[int, str], Watch] = {}
+_RENEWED: dict[str, float] = {}
 
 
-class ActionModule(Action):
-    ARGUMENTS: ClassVar[dict[str, Any]] = {"phase": {"required": True}}
+class ActionModule(Changing):
+    ARGUMENTS: ClassVar[dict[str, Any]] = {"wave": {"type": "int", "required": True}, "phase": {"required": True}}
 
     def work(self, arguments: Mapping[str, Any]) -> Result:
-        if arguments["phase"] not in _WATCHES:
-            _WATCHES[arguments["phase"]] = Watch(decode(arguments["phase"]), time.monotonic())
-        watch, host = _WATCHES[arguments["phase"]], self._task.delegate_to
+        key, host = (arguments["wave"], arguments["phase"]), self._task.delegate_to
+        if key not in _WATCHES:
+            (phase,) = (phase for phase in self.rollout.waves[key[0]].phases if phase.name == key[1])
+            _WATCHES[key] = Watch(phase, time.monotonic())
+        watch = _WATCHES[key]
+        if time.monotonic() - _RENEWED.get(host, watch.started) > RENEW_S:
+            _RENEWED[host] = time.monotonic()
+            self.step(host, {}, noted=False)  # a host that is away is for the watch to judge
+        if self.troubles:
+            return {"done": True, "skipped": True}
         time.sleep(watch.pause)
-        remote = Remote(self, host)
-        seen = observe(remote, log_lines=watch.log_lines, ask=watch.to_ask(host), patience=watch.patience)
-        progress = printable(watch.take(host, seen, time.monotonic()))[:200]
-        result = {"done": watch.done, "msg": progress}
+        seen = observe(
+            Remote(self, host),
+            log_lines=watch.log_lines,
+            ask=watch.to_ask(host),
+            patience=watch.patience,
+            journals=watch.phase.services[host],
+        )
+        result: Result = {"msg": printable(watch.take(host, seen, time.monotonic()))[:200]}
         if watch.ready:
-            return result | {"answers": watch.answers}
-        if watch.done:
-            return result | self.deliver(launch_failure(self.cluster, watch, time.monotonic()))
-        return result
+            for name, text in watch.answers.items():
+                self.scratch.put("answer", name, text)
+        elif watch.done:
+            planned = self.scratch.get("run", "goal") in ("present", "trial")
+            report = launch_failure(self.cluster if planned else None, watch, time.monotonic())
+            result |= self.note(host, Trouble(report.headline, report.text, report.document)) | {"failed": True}
+        return result | {"done": watch.done}

@@ -10,19 +10,7 @@ options:
     description: The command.
     type: str
     required: true
-    choices: [plan, apply, status, logs, down]
-  rollout:
-    description: For V(apply) and V(down), the C(value) that M(k3prov.cluster.rollout) returned.
-    type: str
-  findings:
-    description: For V(apply), what M(k3prov.cluster.verdict) returned.
-    type: list
-    elements: dict
-    default: []
-  answers:
-    description: For V(apply), each server's completion, by host.
-    type: dict
-    default: {}
+    choices: [plan, status, logs]
 author: k3prov maintainers
 """
 

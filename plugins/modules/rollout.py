@@ -2,16 +2,23 @@
 
 DOCUMENTATION = r"""
 module: rollout
-short_description: Work out what must change on each host
+short_description: Work out what must change on each host, and in which order
 description:
-  - Compares the plan with what is deployed, and renders the files under C(k3prov_out).
-  - Fails if a running engine would be interrupted, unless C(k3prov_yes) is true. It changes no host.
+  - Compares what is deployed with the plan, or with a launch that the hosts have kept. It changes no host.
+  - Fails if a running engine would be interrupted, unless C(k3prov_yes) is true.
+  - Where nothing is to be done, it gives the command's report.
 options:
   state:
-    description: Whether the plan's services are to run, or nothing.
+    description:
+      - V(present) and V(trial) aim at the plan, and V(absent) at nothing.
+      - The others need the step V(recall) of M(k3prov.cluster.change) first.
     type: str
-    choices: [present, absent]
+    choices: [present, absent, trial, restart, rollback, restore, undo]
     default: present
+  staged:
+    description: The images and the weights have just been staged.
+    type: bool
+    default: false
 author: k3prov maintainers
 """
 

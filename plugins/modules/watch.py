@@ -4,18 +4,24 @@ DOCUMENTATION = r"""
 module: watch
 short_description: Take one look at one host of a launch
 description:
-  - Runs in a loop that is delegated to each host in turn, and returns C(done) when the loop should end.
-  - Fails when a rank has exited or C(k3prov_ready_timeout) has passed.
+  - A loop of these, delegated to each host in turn, waits until every server has completed a prompt.
 options:
+  wave:
+    description: The number of the wave, from 0.
+    type: int
+    required: true
   phase:
-    description: The C(value) of one of the C(phases) that M(k3prov.cluster.rollout) returned.
+    description: V(engines) or V(routers).
     type: str
     required: true
 author: k3prov maintainers
 """
 
 EXAMPLES = r"""
-- name: Launch is waited for
-  ansible.builtin.include_role:
-    name: k3prov.cluster.vllm
+- name: A real completion comes back
+  k3prov.cluster.watch:
+    wave: 0
+    phase: engines
+  run_once: true
+  delegate_to: tray-01
 """

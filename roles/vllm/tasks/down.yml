@@ -2,6 +2,7 @@
 - name: What is deployed is known
   ansible.builtin.import_role:
     name: k3prov.cluster.probe
+    rolespec_validate: false
   vars:
     probe_read: units
     probe_whole_inventory: true
@@ -12,12 +13,16 @@
   run_once: true
   register: _vllm_rollout
 
+- name: No watchdog is left to start a rank again
+  k3prov.cluster.change:
+    step: quiet
+  when: inventory_hostname in _vllm_rollout.watched
+
 - name: Services are gone
-  ansible.builtin.include_tasks: change.yml
-  when: inventory_hostname in _vllm_rollout.steps
+  k3prov.cluster.change:
+    step: clear
+  when: inventory_hostname in _vllm_rollout.hosts
 
 - name: Outcome is reported
-  k3prov.cluster.report:
-    of: down
-    rollout: "{{ _vllm_rollout.value }}"
+  k3prov.cluster.outcome:
   run_once: true

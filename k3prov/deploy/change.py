@@ -1,0 +1,133 @@
+"""A change that is asked for, and the order in which its parts are made."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from k3prov import paths
+from k3prov.deploy.standing import Standing
+from k3prov.deploy.steps import Steps, Target, is_rank, outdated, steps_to
+
+Parts = dict[str, set[str]]  # services, by host
+
+
+@dataclass(frozen=True)
+class Change:
+    targets: dict[str, Target]
+    parts: Parts  # the services that may change
+    timeout: int
+    restart: Parts = field(default_factory=dict)  # those that restart even if they are up to date
+    unproved: frozenset[str] = frozenset()  # hosts that must be seen to serve, even if they need no step
+
+    def steps(self, now: Standing, parts: Mapping[str, Collection[str]]) -> dict[str, Steps]:
+        return {
+            host: steps_to(now.hosts[host], self.targets[host], services, self.restart.get(host, ()))
+            for host, services in parts.items()
+        }
+
+    def with_peers(self, hosts: Iterable[str]) -> list[str]:
+        states = {host: self.targets[host].state for host in hosts}
+        peers = {peer for state in states.values() if state for peer in state.engine_hosts}
+        return [host for host in self.parts if host in states or host in peers]
+
+    def by_whole_engines(self, now: Standing) -> "Change":
+        """One rank cannot rejoin, so an engine restarts whole, and its watchdog with it."""
+        stale = [
+            host
+            for host, services in self.parts.items()
+            if any(
+                name in self.restart.get(host, ()) or outdated(now.hosts[host], self.targets[host], name)
+                for name in self.targets[host].services
+                if is_rank(name) and name in services
+            )
+        ]
+        engines = {
+            host: {name for name in self.targets[host].services if is_rank(name) or name == paths.WATCHDOG}
+            for host in self.with_peers(stale)
+        }
+        restart = {host: self.restart.get(host, set()) | engines.get(host, set()) for host in self.parts}
+        return replace(self, restart=restart)
+
+    def after(self, steps: Mapping[str, Steps]) -> "Change":
+        """What is left of it once these steps are taken."""
+        targets, restart = dict(self.targets), dict(self.restart)
+        for host, own in steps.items():
+            readers = {
+                path: tuple(name for name in names if not (path in own.secrets and name in own.services))
+                for path, names in targets[host].readers.items()
+            }
+            targets[host] = replace(targets[host], readers=readers)
+            restart[host] = restart.get(host, set()) - set(own.start)
+        return replace(self, targets=targets, restart=restart)
+
+
+@dataclass(frozen=True)
+class Group:
+    parts: Parts
+    of_engines: bool  # otherwise it holds routers, gateways, and what needs no restart
+
+
+def groups(now: Standing, change: Change, together: bool) -> list[Group]:
+    """What serves nobody goes first, then one engine at a time, and last what stands before them."""
+    steps = change.steps(now, change.parts)
+    busy = [host for host in change.parts if steps[host] or host in change.unproved]
+    if busy and (together or _splits_the_endpoint(now, change, steps)):
+        return [Group({host: change.parts[host] for host in change.with_peers(busy)}, True)]
+
+    def hurts(parts: Parts) -> bool:
+        return bool(now.interrupted_by(change.steps(now, parts)))
+
+    def runs_engine(host: str) -> bool:
+        return "vllm" in change.targets[host].services
+
+    front = {host: services & set(paths.FRONT) for host, services in change.parts.items()}
+    moving = [
+        host
+        for host in busy
+        if any(map(is_rank, steps[host].services)) or (host in change.unproved and runs_engine(host))
+    ]
+    engines = [{h: change.parts[h] - front[h] for h in hosts} for hosts in _connected(now, change, moving)]
+    cold = {host: services for parts in engines if not hurts(parts) for host, services in parts.items()}
+    # An engine that only leaves goes last, when those that stay have been proved.
+    warm = sorted(filter(hurts, engines), key=lambda parts: not any(map(runs_engine, parts)))
+    moved = {host for parts in engines for host in parts}
+    rest = [h for h in busy if h not in moved or (front[h] and (h in change.unproved or _touches_front(steps[h])))]
+    # With several routers, clients always have one that is up.
+    alone = [{host: change.parts[host]} for host in rest if hurts({host: front[host]})]
+    quiet = {host: change.parts[host] for host in rest if not hurts({host: front[host]})}
+    return [
+        *(Group(parts, True) for parts in (cold, *warm) if parts),
+        *(Group(parts, False) for parts in (quiet, *alone) if parts),
+    ]
+
+
+def _touches_front(steps: Steps) -> bool:
+    return bool(steps.services & set(paths.FRONT)) or any(
+        path in steps.write for path in (paths.STATE, *map(paths.unit_file, paths.FRONT))
+    )
+
+
+def _splits_the_endpoint(now: Standing, change: Change, steps: Mapping[str, Steps]) -> bool:
+    """With a new key or a new name for the model, old and new engines cannot stand behind one endpoint."""
+    if not any("vllm" in own.stop for own in steps.values()):
+        return False
+    engines_rekeyed = any(own.write_secrets for own in steps.values())
+    for host, services in change.parts.items():
+        deployed, target = now.hosts[host], change.targets[host]
+        for name in services & set(paths.FRONT) & set(target.services):
+            # The gateway has its key in a file of its own.
+            keys = set(target.new_secrets(name)) - ({paths.SECRETS} if name == "gateway" else set())
+            renamed = deployed.state and target.state and deployed.state.model != target.state.model
+            if deployed.unit(name).running and (renamed or (keys and engines_rekeyed)):
+                return True
+    return False
+
+
+def _connected(now: Standing, change: Change, hosts: Collection[str]) -> list[list[str]]:
+    """Hosts that share an engine, before or after, change together."""
+    found: list[set[str]] = []
+    for host in hosts:
+        group = {*change.with_peers([host]), *(peer for peer in now.peers(host) if peer in hosts)}
+        joined = [other for other in found if other & group]
+        found = [other for other in found if other not in joined] + [group.union(*joined)]
+    place = {host: index for index, host in enumerate(change.parts)}
+    return sorted((sorted(group, key=place.__getitem__) for group in found), key=lambda own: place[own[0]])

@@ -1,0 +1,42 @@
+"""A rollout: all that one command does to the hosts."""
+
+from dataclasses import dataclass, field
+
+from k3prov.deploy.change import Change
+from k3prov.deploy.ledger import Launch
+from k3prov.deploy.standing import Standing
+from k3prov.deploy.steps import Steps
+from k3prov.deploy.waves import Wave, waves
+
+
+@dataclass(frozen=True)
+class Rollout:
+    steps: dict[str, Steps]  # for every host in scope, those of all waves together
+    interrupts: tuple[str, ...] = ()  # what is running now and would be stopped
+    strays: tuple[str, ...] = ()  # hosts of a deployed engine that the inventory no longer has, or cannot reach
+    routers_behind: tuple[str, ...] = ()  # hosts whose router differs from the plan, and is out of scope
+    waves: tuple[Wave, ...] = ()
+    secrets: dict[str, tuple[str, ...]] = field(default_factory=dict)  # where it is known, all that a host needs
+    keep: Launch | None = None  # as which each wave is kept once it serves; None for a trial or a way back
+    back_to: dict[str, int] = field(default_factory=dict)  # by host, the kept launch that it returns to
+    notes: dict[str, str] = field(default_factory=dict)  # by path, written on every host before the first wave
+
+    @property
+    def changes(self) -> bool:
+        return any(self.steps.values())
+
+
+def rollout_of(now: Standing, asked: Change, *, together: bool = False) -> Rollout:
+    change = asked.by_whole_engines(now)
+    steps = change.steps(now, change.parts)
+    return Rollout(
+        steps,
+        now.interrupted_by(steps),
+        waves=waves(now, change, together=together),
+        secrets={
+            host: tuple(change.targets[host].readers)
+            for host, services in change.parts.items()
+            # A service that is out of scope may read a secret that the target has no use for.
+            if services >= now.hosts[host].units.keys() and (steps[host].write or steps[host].delete)
+        },
+    )

@@ -1,0 +1,100 @@
+"""Takes one step of a rollout on one host."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from ..plugin_utils.action import Result
+from ..plugin_utils.changing import Changing
+from ..plugin_utils.remote import Remote
+
+# isort: split
+from k3prov import paths
+from k3prov.deploy import orders
+from k3prov.deploy.back import Kept, Memory
+from k3prov.deploy.observe import observe
+from k3prov.deploy.secret_files import secret_files
+from k3prov.deploy.trouble import step_failed
+from k3prov.deploy.waves import Wave
+from k3prov.probe.recording import Unread, UnreadError
+
+_OF_THE_RUN = ("recall", "lock", "turn_back", "renew", "release", "quiet", "clear")
+_OF_A_WAVE = ("leave", "begin", "change", "start", "join", "keep")
+
+
+class ActionModule(Changing):
+    ARGUMENTS: ClassVar[dict[str, Any]] = {
+        "step": {"required": True, "choices": [*_OF_THE_RUN, *_OF_A_WAVE]},
+        "wave": {"type": "int"},
+        "phase": {},
+    }
+
+    def work(self, arguments: Mapping[str, Any]) -> Result:
+        host, step = self._task.delegate_to or self.vars["inventory_hostname"], arguments["step"]
+        if step in _OF_THE_RUN:
+            return self._of_the_run(host, step)
+        if self.troubles:
+            return {"skipped": True}
+        wave = self.rollout.waves[arguments["wave"]]
+        if step in ("leave", "join"):
+            return self._tell_router(host, wave, step)
+        secrets = None
+        match step:
+            case "begin":
+                self.scratch.put("run", "wave", arguments["wave"])
+                order = orders.begin(wave, host)
+            case "change":
+                order = orders.change(self.rollout, wave, host)
+                if "restore" not in order:
+                    files = secret_files(self.inventory.hosts[host], Remote(self, host).secrets)
+                    secrets = {path: files[path] for path in wave.steps[host].secrets}
+            case "start":
+                order = orders.start(wave, host, arguments["phase"])
+            case _:
+                order = orders.keep(self.rollout, wave, host)
+        changed = step in ("change", "start") and bool(wave.steps[host])
+        return self.step(host, order, secrets) or {"changed": changed}
+
+    def _of_the_run(self, host: str, step: str) -> Result:
+        match step:
+            case "recall":
+                return self._recall(host)
+            case "lock" | "turn_back" if self.troubles:
+                return {"skipped": True}
+            case "lock":
+                force = {"take_over": self.inventory.options.take_over}
+                return self.step(host, orders.lock(self.rollout, host) | force | self.scratch.get("run", "lock"))
+            case "turn_back":
+                return self.step(host, orders.turn_back(self.rollout, host))
+            case "renew":
+                return self.step(host, {})
+            case "release":
+                self.step(host, {"release": True}, noted=False)  # a lease that stays runs out
+                return {}
+            case "quiet":
+                return self.step(host, {"stop": [paths.unit(paths.WATCHDOG)]}, locked=False)
+        return self.step(host, orders.clear(self.rollout.steps[host]), locked=False) or {"changed": True}
+
+    def _recall(self, host: str) -> Result:
+        remote = Remote(self, host)
+        seen = observe(remote)
+        try:
+            if isinstance(seen, Unread):
+                raise UnreadError(seen.reason)
+            if not (seen.root or self.inventory.recorded):
+                raise UnreadError("this needs root; pass -b")
+            kept = {} if self.inventory.recorded else remote.run("services", step={"recall": True})["kept"]
+        except UnreadError as error:
+            self.scratch.put("memory", host, error.unread)
+            return {"reachable": False}
+        self.scratch.put("memory", host, Memory(seen.deployed, {key: Kept(**own) for key, own in kept.items()}))
+        return {"reachable": True, "ansible_facts": remote.ansible_facts}
+
+    def _tell_router(self, host: str, wave: Wave, step: str) -> Result:
+        told = wave.routing[host]
+        try:
+            result = Remote(self, host).run(
+                "workers", address=told.address, port=told.port, **{step: list(getattr(told, step))}
+            )
+        except UnreadError as error:
+            return self.note(host, step_failed(host, error.unread.reason))
+        return {"changed": result["changed"]}

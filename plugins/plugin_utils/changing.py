@@ -1,0 +1,93 @@
+"""What the actions of one change share. Each runs in a process of its own, so it goes through files."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from ansible import constants
+
+from .action import Action, Result
+from .remote import Remote
+
+# isort: split
+from k3prov.codec import decode, encode
+from k3prov.deploy.lock import LEASE_S, Holder, this_run
+from k3prov.deploy.model import Rollout
+from k3prov.deploy.trouble import Trouble, refused, step_failed
+from k3prov.inventory.secrets import redact
+from k3prov.probe.recording import UnreadError
+
+
+class Scratch:
+    """Values in the private folder that Ansible makes for the run, and removes after it."""
+
+    def __init__(self) -> None:
+        self._folder = Path(constants.DEFAULT_LOCAL_TMP, "k3prov")
+
+    def put(self, kind: str, name: str, value: object) -> None:
+        (self._folder / kind).mkdir(parents=True, exist_ok=True)
+        draft = self._folder / f".{os.getpid()}"
+        draft.write_text(encode(value), encoding="utf-8")
+        draft.replace(self._folder / kind / name)
+
+    def get(self, kind: str, name: str) -> Any:
+        path = self._folder / kind / name
+        return decode(path.read_text(encoding="utf-8")) if path.exists() else None
+
+    def all(self, kind: str) -> dict[str, Any]:
+        return {path.name: self.get(kind, path.name) for path in sorted((self._folder / kind).glob("*"))}
+
+    def clear(self, *kinds: str) -> None:
+        for path in (path for kind in kinds for path in (self._folder / kind).glob("*")):
+            path.unlink()
+
+
+class Changing(Action):
+    """No step fails its task, or the lock would stay taken. It notes its trouble, and later steps do nothing."""
+
+    @cached_property
+    def scratch(self) -> Scratch:
+        return Scratch()
+
+    @cached_property
+    def rollout(self) -> Rollout:
+        rollout: Rollout = self.scratch.get("run", "undo") or self.scratch.get("run", "rollout")
+        return rollout
+
+    @property
+    def holder(self) -> Holder:
+        # Ansible forks a worker for each task, and the parent lives as long as the run.
+        return this_run(os.getppid())
+
+    @property
+    def troubles(self) -> list[Trouble]:
+        return list(self.scratch.all("trouble").values())
+
+    def note(self, host: str, trouble: Trouble) -> Result:
+        self.scratch.put("trouble", host, trouble)
+        return {"msg": trouble.headline, "troubled": True}
+
+    def step(
+        self,
+        host: str,
+        step: Mapping[str, Any],
+        secrets: Mapping[str, str] | None = None,
+        *,
+        locked: bool = True,
+        noted: bool = True,
+    ) -> Result:
+        """One call of the module `services`. The result is empty if it worked."""
+        remote = Remote(self, host)
+        lock = {"lock": asdict(self.holder), "lease": LEASE_S} if locked else {}
+        try:
+            result = remote.run("services", step={**step, **lock}, secrets=dict(secrets or {}))
+        except UnreadError as error:
+            result = {"error": error.unread.reason}
+        if noted and "refused" in result:
+            return self.note(host, refused(host, result["refused"]))
+        if noted and "error" in result:
+            return self.note(host, step_failed(host, redact(result["error"], remote.secrets)))
+        return {}

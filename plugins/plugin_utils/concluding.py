@@ -1,0 +1,71 @@
+"""The report of a change, from what its steps have noted."""
+
+from functools import cached_property
+
+from .changing import Changing
+
+# isort: split
+from k3prov.deploy.back import Memory
+from k3prov.findings import Finding
+from k3prov.probe.recording import Unread
+from k3prov.report import Report
+from k3prov.report.apply import apply_report
+from k3prov.report.change import Ending, change_report, failed_report, refusal_report
+from k3prov.report.down import down_report
+
+
+class Concluding(Changing):
+    @property
+    def acts(self) -> bool:
+        return not (self.inventory.recorded or self._task.check_mode)
+
+    @cached_property
+    def _recalled(self) -> dict[str, Memory | Unread]:
+        found = self.scratch.all("memory")
+        return {host: found[host] for host in self.inventory.hosts if host in found}
+
+    @property
+    def memories(self) -> dict[str, Memory]:
+        return {host: found for host, found in self._recalled.items() if isinstance(found, Memory)}
+
+    @property
+    def unread(self) -> dict[str, str]:
+        return {host: found.reason for host, found in self._recalled.items() if isinstance(found, Unread)}
+
+    def refusal(self, why: str) -> Report:
+        return refusal_report(self.inventory, why, self.unread)
+
+    def report(self) -> Report:
+        run = self.scratch.all("run")
+        goal, rollout = run["goal"], run["rollout"]
+        if goal == "absent":
+            errors = {host: trouble.headline for host, trouble in self.scratch.all("trouble").items()}
+            return down_report(self.inventory, self.probed, rollout, not self.acts, errors)
+        if failure := run.get("failure") or (self.troubles and {"troubles": self.troubles, "wave": run.get("wave")}):
+            after = self.troubles if "undo" in run else []
+            ending = Ending(failure["troubles"], failure["wave"], run.get("undo"), after, run.get("no way back"))
+            return failed_report(goal, rollout, ending)
+        answers, drained = self.scratch.all("answer"), self.scratch.all("drained")
+        if goal != "present":
+            before = {host: own.deployed for host, own in self.memories.items()} if self._task.diff else None
+            return change_report(goal, self.inventory, rollout, self.acts, before, drained, self.unread)
+        verdict = self.vars["_preflight_verdict"]
+        return apply_report(
+            self.cluster,
+            rollout,
+            [Finding(**found) for found in verdict["findings"]],
+            answers=self._probed_answers() | answers if self.acts else {},
+            out=self.out if self.inventory.recorded or self.inventory.options.out else None,
+            diff=self._task.diff,
+            unstaged=run["unstaged"],
+            drained=drained,
+        )
+
+    def _probed_answers(self) -> dict[str, str]:
+        """Of each host, the answer of the service that stands nearest to the clients. A busy one has none."""
+        return {
+            host: answer.text if answer.outcome == "answered" else ""
+            for host, facts in self.cluster.facts.items()
+            for name in ("vllm", "router", "gateway")
+            if (answer := facts.answers.get(name)) and (answer.outcome == "answered" or answer.busy)
+        }

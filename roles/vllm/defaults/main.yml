@@ -1,0 +1,3 @@
+---
+# As in the role probe, which restart and rollback do without.
+ansible_pipelining: true # noqa: var-naming[no-role-prefix]

@@ -1,0 +1,5 @@
+---
+- name: Engines are launched afresh
+  ansible.builtin.import_tasks: recall.yml
+  vars:
+    vllm_goal: restart
