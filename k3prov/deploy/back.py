@@ -91,7 +91,9 @@ def undo(hosts: Mapping[str, Memory], failed: Collection[str], timeout: int) -> 
 def restore(hosts: Mapping[str, Memory], timeout: int) -> Rollout:
     """The way back from trials: to the last good launch, even if that is no launch at all."""
     ledgers = {host: read_ledger(memory.deployed) for host, memory in hosts.items()}
-    launches = {h: own.last_good for h, own in ledgers.items() if own.last_good and not is_settled(hosts[h].deployed)}
+    launches = {
+        h: own.last_good for h, own in ledgers.items() if own.last_good and not is_settled(hosts[h].deployed)
+    }
     return replace(_back_to(hosts, _with_peers(hosts, launches), None, timeout, together=True), notes={})
 
 
@@ -118,7 +120,11 @@ def _with_peers(hosts: Mapping[str, Memory], launches: Mapping[str, Launch]) -> 
 
 
 def _back_to(
-    hosts: Mapping[str, Memory], launches: Mapping[str, Launch], engine: str | None, timeout: int, together: bool
+    hosts: Mapping[str, Memory],
+    launches: Mapping[str, Launch],
+    engine: str | None,
+    timeout: int,
+    together: bool,
 ) -> Rollout:
     now = _standing(hosts)
     targets = {host: _target(hosts, host, launches[host]) for host in hosts if host in launches}
@@ -137,7 +143,9 @@ def _parts(now: Standing, targets: Mapping[str, Target], engine: str | None) -> 
 
 def _is_replaced(now: Standing, host: str) -> bool:
     state = now.hosts[host].state
-    return bool(state and len(now.peers(host)) == 1 < len(state.engine_hosts) and "router" not in state.services)
+    return bool(
+        state and len(now.peers(host)) == 1 < len(state.engine_hosts) and "router" not in state.services
+    )
 
 
 def _require_whole(now: Standing, targets: Mapping[str, Target]) -> None:
@@ -145,8 +153,14 @@ def _require_whole(now: Standing, targets: Mapping[str, Target]) -> None:
         for peer in state.engine_hosts:
             theirs = targets[peer].state if peer in targets else None
             if not (theirs and theirs.engine_hosts == state.engine_hosts):
-                why = "is not part of it any more" if peer in now.hosts else "is not in reach, or not in the inventory"
-                raise RefusedError(f"That launch of {engine_title(state.engine or '')} needs {peer}, which {why}.")
+                why = (
+                    "is not part of it any more"
+                    if peer in now.hosts
+                    else "is not in reach, or not in the inventory"
+                )
+                raise RefusedError(
+                    f"That launch of {engine_title(state.engine or '')} needs {peer}, which {why}."
+                )
 
 
 def _ungated(rollout: Rollout) -> Rollout:

@@ -90,7 +90,9 @@ def groups(now: Standing, change: Change, together: bool) -> list[Group]:
     # An engine that only leaves goes last, when those that stay have been proved.
     warm = sorted(filter(hurts, engines), key=lambda parts: not any(map(runs_engine, parts)))
     moved = {host for parts in engines for host in parts}
-    rest = [h for h in busy if h not in moved or (front[h] and (h in change.unproved or _touches_front(steps[h])))]
+    rest = [
+        h for h in busy if h not in moved or (front[h] and (h in change.unproved or _touches_front(steps[h])))
+    ]
     # With several routers, clients always have one that is up.
     alone = [{host: change.parts[host]} for host in rest if hurts({host: front[host]})]
     quiet = {host: change.parts[host] for host in rest if not hurts({host: front[host]})}

@@ -32,5 +32,7 @@ class Drain:
         if self._still >= _STILL_LOOKS:
             return Drained(f"{count(left, 'request')} made no progress", left)
         if waited >= self.timeout:
-            return Drained(f"{count(left, 'request')} outlasted k3prov_drain_timeout, {duration(self.timeout)}", left)
+            return Drained(
+                f"{count(left, 'request')} outlasted k3prov_drain_timeout, {duration(self.timeout)}", left
+            )
         return None

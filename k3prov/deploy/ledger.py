@@ -45,7 +45,9 @@ def read_ledger(deployed: Deployed) -> Ledger:
         data = json.loads(deployed.notes["launches"])
         if data["format"] > FORMAT:
             raise InputError(f"{paths.NOTES}/launches.json has format {data['format']}, from a newer k3prov.")
-        launches = (Launch(one["serial"], one["plan"], one["digest"], one["pins"]) for one in data["launches"])
+        launches = (
+            Launch(one["serial"], one["plan"], one["digest"], one["pins"]) for one in data["launches"]
+        )
         return Ledger(tuple(launches), bool(data["unsettled"]))
     except (ValueError, LookupError, TypeError):
         return Ledger()
@@ -54,4 +56,6 @@ def read_ledger(deployed: Deployed) -> Ledger:
 def is_settled(deployed: Deployed) -> bool:
     """Whether what is on the host has been seen to serve. A host without a ledger is taken at its word."""
     ledger = read_ledger(deployed)
-    return not ledger.unsettled and (not ledger.last_good or ledger.last_good.digest == digest(deployed.files))
+    return not ledger.unsettled and (
+        not ledger.last_good or ledger.last_good.digest == digest(deployed.files)
+    )

@@ -82,5 +82,8 @@ def refusal(holder: Holder) -> str:
 def _machine() -> str:
     parts = [socket.gethostname()]
     with suppress(OSError):
-        parts += [Path("/proc/sys/kernel/random/boot_id").read_text()[:8], str(os.stat("/proc/self/ns/pid").st_ino)]
+        parts += [
+            Path("/proc/sys/kernel/random/boot_id").read_text()[:8],
+            str(os.stat("/proc/self/ns/pid").st_ino),
+        ]
     return "/".join(parts)

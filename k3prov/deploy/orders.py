@@ -23,14 +23,21 @@ def lock(rollout: Rollout, host: str) -> Order:
 
 def turn_back(rollout: Rollout, host: str) -> Order:
     """The launch to go back to becomes the last good one first, so that a second run finishes this one."""
-    back = {"begin": True, "serving": False, "back_to": rollout.back_to[host]} if host in rollout.back_to else {}
+    back = (
+        {"begin": True, "serving": False, "back_to": rollout.back_to[host]} if host in rollout.back_to else {}
+    )
     return {"write": rollout.notes} | back
 
 
 def begin(wave: Wave, host: str) -> Order:
     """Every watchdog of an engine stops before any rank does, or it would start the rank again."""
     watchdog = [name for name in wave.steps[host].stop if name == paths.WATCHDOG]
-    return {"expect": wave.before[host], "begin": True, "serving": host in wave.serving, "stop": _units(watchdog)}
+    return {
+        "expect": wave.before[host],
+        "begin": True,
+        "serving": host in wave.serving,
+        "stop": _units(watchdog),
+    }
 
 
 def change(rollout: Rollout, wave: Wave, host: str) -> Order:
@@ -56,12 +63,10 @@ def keep(rollout: Rollout, wave: Wave, host: str) -> Order:
 
 def clear(steps: Steps) -> Order:
     """`down` leaves no launch to go back to, since each holds secrets."""
-    order = _files(steps) | {"forget": True}
-    order["delete"] = [*steps.delete, f"{paths.NOTES}/{paths.WATCHDOG}.json"]
-    if paths.STATE in steps.delete:
-        order["only_secrets"] = []
-        order["delete"].append(f"{paths.NOTES}/lock.json")
-    return order
+    whole = paths.STATE in steps.delete
+    notes = [f"{paths.NOTES}/{name}.json" for name in (paths.WATCHDOG, *(["lock"] if whole else []))]
+    gone = {"forget": True, "delete": [*steps.delete, *notes], "only_secrets": [] if whole else None}
+    return _files(steps) | gone
 
 
 def _files(steps: Steps) -> Order:

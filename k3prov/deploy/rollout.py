@@ -108,15 +108,22 @@ def _is_unproved(cluster: Cluster, targets: Mapping[str, Target], host: str, ser
     )
     return (
         not is_settled(cluster.deployed(host))
-        or not all(name in answers and (answers[name].outcome == "answered" or answers[name].busy) for name in servers)
+        or not all(
+            name in answers and (answers[name].outcome == "answered" or answers[name].busy)
+            for name in servers
+        )
         or any(listing)
     )
 
 
 def _next_launch(now: Standing, targets: Mapping[str, Target]) -> Launch:
     """A change that takes several applies, by --engine or after an interruption, is still one change."""
-    plan = digest({f"{host}:{path}": text for host, own in targets.items() for path, text in own.files.items()})
-    kept = {host: launch for host, deployed in now.hosts.items() if (launch := read_ledger(deployed).last_good)}
+    plan = digest(
+        {f"{host}:{path}": text for host, own in targets.items() for path, text in own.files.items()}
+    )
+    kept = {
+        host: launch for host, deployed in now.hosts.items() if (launch := read_ledger(deployed).last_good)
+    }
     newest = max(kept.values(), key=lambda launch: launch.serial, default=Launch(0))
     rekeyed = any(targets[host].stale_secrets for host, own in kept.items() if own.serial == newest.serial)
     return Launch(newest.serial + (newest.plan != plan or rekeyed), plan)
@@ -124,7 +131,9 @@ def _next_launch(now: Standing, targets: Mapping[str, Target]) -> Launch:
 
 def _front_is_behind(cluster: Cluster, host: str) -> bool:
     front = [name for name in paths.FRONT if name in cluster.services(host)]
-    return any(name in drift(cluster, host) or not cluster.deployed(host).unit(name).running for name in front)
+    return any(
+        name in drift(cluster, host) or not cluster.deployed(host).unit(name).running for name in front
+    )
 
 
 def _require_self_contained(now: Standing, targets: Mapping[str, Target], steps: Mapping[str, Steps]) -> None:

@@ -22,7 +22,9 @@ class Standing:
             return (host,)
         others = (self.hosts[peer].state if peer in self.hosts else state for peer in state.engine_hosts)
         same = [other is None or other.engine_hosts == state.engine_hosts for other in others]
-        return tuple(dict.fromkeys((*(p for p, ok in zip(state.engine_hosts, same, strict=True) if ok), host)))
+        return tuple(
+            dict.fromkeys((*(p for p, ok in zip(state.engine_hosts, same, strict=True) if ok), host))
+        )
 
     def is_up(self, host: str, service: str) -> bool:
         """A service that has exited, or does not listen yet, serves nobody. One that cannot be seen may."""
@@ -45,7 +47,9 @@ class Standing:
             state = self.hosts[host].state
             for name in own.stop:
                 if is_rank(name) and self.serves(host):
-                    found[engine_title(state.engine) if state and state.engine else f"{name} on {host}"] = True
+                    found[engine_title(state.engine) if state and state.engine else f"{name} on {host}"] = (
+                        True
+                    )
                 elif name in paths.FRONT and self.is_up(host, name):
                     found[f"{name} on {host}"] = True
         return tuple(found)
@@ -59,7 +63,9 @@ class Standing:
 
 def _after(deployed: Deployed, steps: Steps) -> Deployed:
     files = {path: text for path, text in deployed.files.items() if path not in steps.delete} | steps.write
-    units = deployed.units | dict.fromkeys(steps.stop, Unit()) | dict.fromkeys(steps.start, Unit("active", True))
+    units = (
+        deployed.units | dict.fromkeys(steps.stop, Unit()) | dict.fromkeys(steps.start, Unit("active", True))
+    )
     return replace(
         deployed,
         files=files,

@@ -12,7 +12,7 @@ from k3prov.facts.deployed import Deployed
 
 @dataclass(frozen=True)
 class Steps:
-    """In this order. A unit stops before its file changes, so a change that is cut off is seen as unfinished."""
+    """In this order. A unit stops before its file changes, so the next run sees what one cut off has left."""
 
     stop: tuple[str, ...] = ()  # services, as are `remove`, `start` and `reload`
     remove: tuple[str, ...] = ()
@@ -36,7 +36,9 @@ class Target:
     """What a host should hold. It comes from the plan, or from a launch that the host has kept."""
 
     files: dict[str, str] = field(default_factory=dict)
-    readers: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by secret file, the services it is for
+    readers: dict[str, tuple[str, ...]] = field(
+        default_factory=dict
+    )  # by secret file, the services it is for
     stale_secrets: tuple[str, ...] = ()  # the secret files that the host has otherwise, or not at all
 
     @property
@@ -82,7 +84,9 @@ def outdated(deployed: Deployed, target: Target, service: str) -> str | None:
     return None
 
 
-def steps_to(deployed: Deployed, target: Target, services: Collection[str], restart: Collection[str]) -> Steps:
+def steps_to(
+    deployed: Deployed, target: Target, services: Collection[str], restart: Collection[str]
+) -> Steps:
     """Only `services` are touched. Those in `restart` restart although they may be up to date."""
     wanted = [name for name in target.services if name in services]
     surplus = in_order(name for name in deployed.units if name in services and name not in target.services)
@@ -96,7 +100,10 @@ def steps_to(deployed: Deployed, target: Target, services: Collection[str], rest
     return Steps(
         stop=in_order(n for n in deployed.units if n in surplus or needs.get(n) == "restart")[::-1],
         remove=surplus,
-        delete=(*(path for path in deployed.files if path not in files), *([paths.SECRETS] if unread else [])),
+        delete=(
+            *(path for path in deployed.files if path not in files),
+            *([paths.SECRETS] if unread else []),
+        ),
         write={path: text for path, text in files.items() if deployed.files.get(path) != text},
         write_secrets=paths.SECRETS in secrets,
         start=tuple(name for name in wanted if needs[name] == "restart" or not deployed.unit(name).enabled),
@@ -106,7 +113,9 @@ def steps_to(deployed: Deployed, target: Target, services: Collection[str], rest
 
 
 def _configuration(files: Mapping[str, str], service: str) -> dict[str, str]:
-    return {path: text for path, text in files.items() if path.startswith(f"{paths.service_folder(service)}/")}
+    return {
+        path: text for path, text in files.items() if path.startswith(f"{paths.service_folder(service)}/")
+    }
 
 
 def _state_file(deployed: Deployed, target: Target, services: Collection[str]) -> dict[str, str]:

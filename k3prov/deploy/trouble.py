@@ -27,7 +27,9 @@ def step_failed(host: str, reason: str) -> Trouble:
 
 def refused(host: str, why: Mapping[str, Any]) -> Trouble:
     if held := why.get("holder"):
-        return locked_by(Holder(str(held.get("who")), str(held.get("machine")), held.get("pid"), held["until"]))
+        return locked_by(
+            Holder(str(held.get("who")), str(held.get("machine")), held.get("pid"), held["until"])
+        )
     headline = f"Someone else changed k3prov's files on {host} while this ran."
     return Trouble(headline, f"{headline} Look at `k3prov status`, and run the command again.", ours=False)
 

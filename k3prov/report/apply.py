@@ -19,7 +19,12 @@ from k3prov.report.findings import RECORDED, findings_text
 from k3prov.report.plan import summary
 from k3prov.report.text import count, engine_title, listed, paragraphs, table
 
-_WOULD = {"started": "would start", "restarted": "would restart", "reloaded": "would reload", "removed": "would be removed"}
+_WOULD = {
+    "started": "would start",
+    "restarted": "would restart",
+    "reloaded": "would reload",
+    "removed": "would be removed",
+}
 
 
 def apply_report(

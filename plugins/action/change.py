@@ -1,5 +1,6 @@
 """Takes one step of a rollout on one host."""
 
+import time
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
@@ -48,6 +49,8 @@ class ActionModule(Changing):
                     files = secret_files(self.inventory.hosts[host], Remote(self, host).secrets)
                     secrets = {path: files[path] for path in wave.steps[host].secrets}
             case "start":
+                if arguments["phase"] == "engines":
+                    self.scratch.put("run", "began", time.time())
                 order = orders.start(wave, host, arguments["phase"])
             case _:
                 order = orders.keep(self.rollout, wave, host)
@@ -62,7 +65,9 @@ class ActionModule(Changing):
                 return {"skipped": True}
             case "lock":
                 force = {"take_over": self.inventory.options.take_over}
-                return self.step(host, orders.lock(self.rollout, host) | force | self.scratch.get("run", "lock"))
+                return self.step(
+                    host, orders.lock(self.rollout, host) | force | self.scratch.get("run", "lock")
+                )
             case "turn_back":
                 return self.step(host, orders.turn_back(self.rollout, host))
             case "renew":
@@ -86,7 +91,9 @@ class ActionModule(Changing):
         except UnreadError as error:
             self.scratch.put("memory", host, error.unread)
             return {"reachable": False}
-        self.scratch.put("memory", host, Memory(seen.deployed, {key: Kept(**own) for key, own in kept.items()}))
+        self.scratch.put(
+            "memory", host, Memory(seen.deployed, {key: Kept(**own) for key, own in kept.items()})
+        )
         return {"reachable": True, "ansible_facts": remote.ansible_facts}
 
     def _tell_router(self, host: str, wave: Wave, step: str) -> Result:

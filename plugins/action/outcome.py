@@ -25,9 +25,17 @@ class ActionModule(Concluding):
         if arguments["of"] in ("waves", "smoke"):
             troubles, began = self.troubles, self.scratch.get("run", "wave") is not None
             wanted = self.scratch.get("run", "goal") == "present" and not self.inventory.options.no_rollback
-            return {"ok": not troubles, "undo": bool(troubles) and began and wanted and all(t.ours for t in troubles)}
+            return {
+                "ok": not troubles,
+                "undo": bool(troubles) and began and wanted and all(t.ours for t in troubles),
+            }
         report = self.report()
         if arguments["of"] == "command":
             return self.deliver(report)
         seconds = time.time() - self.scratch.get("run", "began")
-        return {"ok": report.status == DONE, "msg": report.headline, "seconds": seconds, "report": report.document}
+        return {
+            "ok": report.status == DONE,
+            "msg": report.headline,
+            "seconds": seconds,
+            "report": report.document,
+        }

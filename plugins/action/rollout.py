@@ -61,7 +61,9 @@ class ActionModule(Concluding):
             rollout = replace(rollout, keep=replace(rollout.keep, pins=pins))
         if self.inventory.recorded or self.inventory.options.out:
             render(self.out, {host: host_files(cluster, host) for host in rollout.steps})
-        unstaged = not (staged or self.inventory.recorded) and (image.pending(cluster) or weights.pending(cluster))
+        unstaged = not (staged or self.inventory.recorded) and (
+            image.pending(cluster) or weights.pending(cluster)
+        )
         self.scratch.put("run", "unstaged", unstaged)
         return self._go(goal, rollout, standing(cluster).hosts, unstaged)
 
@@ -80,7 +82,9 @@ class ActionModule(Concluding):
     def _go(self, goal: str, rollout: Rollout, hosts: Mapping[str, Deployed], unstaged: bool) -> Result:
         options, asked = self.inventory.options, goal not in ("trial", "restore")
         self.scratch.put("run", "rollout", rollout)
-        self.scratch.put("run", "lock", {"displace": [own.token for own in holders(hosts.values()) if own.gone]})
+        self.scratch.put(
+            "run", "lock", {"displace": [own.token for own in holders(hosts.values()) if own.gone]}
+        )
         idle = not self.acts or not (rollout.waves or unstaged)
         result = tasks.for_rollout(rollout, list(hosts), idle, unstaged)
         result |= {"msg": self._summary(rollout), "changed": rollout.changes and self._task.check_mode}

@@ -22,7 +22,10 @@ _RENEWED: dict[str, float] = {}
 
 
 class ActionModule(Changing):
-    ARGUMENTS: ClassVar[dict[str, Any]] = {"wave": {"type": "int", "required": True}, "phase": {"required": True}}
+    ARGUMENTS: ClassVar[dict[str, Any]] = {
+        "wave": {"type": "int", "required": True},
+        "phase": {"required": True},
+    }
 
     def work(self, arguments: Mapping[str, Any]) -> Result:
         key, host = (arguments["wave"], arguments["phase"]), self._task.delegate_to
@@ -50,5 +53,7 @@ class ActionModule(Changing):
         elif watch.done:
             planned = self.scratch.get("run", "goal") in ("present", "trial")
             report = launch_failure(self.cluster if planned else None, watch, time.monotonic())
-            result |= self.note(host, Trouble(report.headline, report.text, report.document)) | {"failed": True}
+            result |= self.note(host, Trouble(report.headline, report.text, report.document)) | {
+                "failed": True
+            }
         return result | {"done": watch.done}

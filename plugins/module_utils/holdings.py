@@ -23,7 +23,9 @@ def write(path: str, text: str, private: bool = False) -> None:
     draft = os.path.join(folder, f".{name}.draft")
     remove(draft)
     try:
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o644), "wb") as file:
+        with open(
+            os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if private else 0o644), "wb"
+        ) as file:
             file.write(text.encode())
             file.flush()
             os.fsync(file.fileno())
@@ -81,7 +83,9 @@ class Ledger:
     def __init__(self) -> None:
         stored = read_json(f"{NOTES}/launches.json")
         launches = stored.get("launches")
-        whole = isinstance(launches, list) and all(isinstance(one, dict) and "serial" in one for one in launches)
+        whole = isinstance(launches, list) and all(
+            isinstance(one, dict) and "serial" in one for one in launches
+        )
         self.launches: list[dict[str, Any]] = stored["launches"] if whole else []
         self.unsettled = bool(stored.get("unsettled"))
 

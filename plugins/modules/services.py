@@ -49,7 +49,13 @@ def systemctl(*arguments: str, units: list[str] | None = None, lenient: bool = F
         ["systemctl", *arguments, *(units or ())], stdin=subprocess.DEVNULL, capture_output=True, text=True
     )
     if done.returncode and not lenient:
-        journal = ["journalctl", "--quiet", "--output=cat", "--lines=10", *(f"--unit={u}" for u in units or ())]
+        journal = [
+            "journalctl",
+            "--quiet",
+            "--output=cat",
+            "--lines=10",
+            *(f"--unit={u}" for u in units or ()),
+        ]
         log = subprocess.run(journal, capture_output=True, text=True).stdout if units else ""
         raise StepError(f"`{' '.join(done.args)}` failed: {done.stderr.strip()}\n{log}".strip())
 
@@ -133,7 +139,10 @@ def recall() -> dict[str, Any]:
     ledger, now = holdings.Ledger(), holdings.secrets()
     found = {str(launch["serial"]): ledger.kept(launch["serial"]) for launch in ledger.launches}
     return {
-        serial: {"files": kept["files"], "secrets": {p: now.get(p) == text for p, text in kept["secrets"].items()}}
+        serial: {
+            "files": kept["files"],
+            "secrets": {p: now.get(p) == text for p, text in kept["secrets"].items()},
+        }
         for serial, kept in found.items()
         if kept.get("format") == 1
     }

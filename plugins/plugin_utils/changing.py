@@ -46,7 +46,7 @@ class Scratch:
 
 
 class Changing(Action):
-    """No step fails its task, or the lock would stay taken. It notes its trouble, and later steps do nothing."""
+    """A step that failed its task would leave the lock taken. It notes its trouble, and the rest pass."""
 
     @cached_property
     def scratch(self) -> Scratch:

@@ -41,9 +41,13 @@ class Concluding(Changing):
         if goal == "absent":
             errors = {host: trouble.headline for host, trouble in self.scratch.all("trouble").items()}
             return down_report(self.inventory, self.probed, rollout, not self.acts, errors)
-        if failure := run.get("failure") or (self.troubles and {"troubles": self.troubles, "wave": run.get("wave")}):
+        if failure := run.get("failure") or (
+            self.troubles and {"troubles": self.troubles, "wave": run.get("wave")}
+        ):
             after = self.troubles if "undo" in run else []
-            ending = Ending(failure["troubles"], failure["wave"], run.get("undo"), after, run.get("no way back"))
+            ending = Ending(
+                failure["troubles"], failure["wave"], run.get("undo"), after, run.get("no way back")
+            )
             return failed_report(goal, rollout, ending)
         answers, drained = self.scratch.all("answer"), self.scratch.all("drained")
         if goal != "present":

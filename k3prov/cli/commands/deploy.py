@@ -6,7 +6,6 @@ import click
 
 from k3prov.cli import options
 
-
 _CHANGE = (
     options.engine,
     click.option("--check", is_flag=True, help="Show what would change, and change nothing."),
