@@ -4,7 +4,7 @@ export PATH := $(BIN):$(PATH)
 # The tests start k3prov hundreds of times, and each would compile it again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint lab lab-setup bench
+.PHONY: demo test lint lab lab-setup bench collection ansible-versions
 
 demo: .venv/.run
 	$(BIN)/k3prov apply --inventory demo
@@ -36,6 +36,12 @@ endif
 BENCHMARKS := $(notdir $(basename $(shell grep -l __main__ benchmarks/*.py)))
 bench: .venv/.dev
 	set -e; for name in $(or $(NAME),$(BENCHMARKS)); do $(BIN)/python -m benchmarks.$$name; done
+
+collection: .venv/.run
+	$(BIN)/ansible-galaxy collection build --force --output-path dist
+
+ansible-versions: .venv/.dev
+	$(BIN)/python -m tools.ansible_versions $(ARGS)
 
 .venv/.run: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "k3prov needs Python 3.11 or newer: make PYTHON=python3.11")'

@@ -30,7 +30,7 @@ def render(out: Path, files: Mapping[str, Mapping[str, str]]) -> None:
     for host, own in files.items():
         for path, text in own.items():
             write_file(out / host / path.lstrip("/"), text)
-        for pattern in (paths.STATE, paths.unit_file("*")):
+        for pattern in (paths.STATE, paths.unit_file("*"), f"{paths.service_folder('*')}/*"):
             for file in (out / host).glob(pattern.lstrip("/")):
                 if f"/{file.relative_to(out / host)}" not in own:
                     file.unlink()

@@ -97,6 +97,11 @@ def restore(hosts: Mapping[str, Memory], timeout: int) -> Rollout:
     return replace(_back_to(hosts, _with_peers(hosts, launches), None, timeout, together=True), notes={})
 
 
+def pins_that_serve(now: Standing) -> dict[str, str]:
+    """The notes that take back what was pinned since the last good launch."""
+    return _pins(now, {host: own for host in now.hosts if (own := read_ledger(now.hosts[host]).last_good)})
+
+
 def _standing(hosts: Mapping[str, Memory]) -> Standing:
     return Standing({host: memory.deployed for host, memory in hosts.items()})
 
@@ -172,10 +177,10 @@ def _pins(now: Standing, launches: Mapping[str, Launch]) -> dict[str, str]:
     """The pins go back too, or the next apply would make the same upgrade unasked."""
     notes = {}
     for kind in KINDS:
-        pins = current = max((pins_on(own, kind) for own in now.hosts.values()), key=lambda own: own.serial)
+        current = max((pins_on(own, kind) for own in now.hosts.values()), key=lambda own: own.serial)
         wanted: dict[str, str] = {}
         for launch in sorted(launches.values(), key=lambda launch: launch.serial):
             wanted |= launch.pins.get(kind, {})
-        if (pins := pins.updated(wanted)) != current:
+        if (pins := current.updated(wanted)) != current:
             notes[pins_file(kind)] = pins.dumps()
     return notes

@@ -1,6 +1,7 @@
 """The files that a plan puts on a host: each service's unit and configuration, and the state."""
 
 from k3prov import paths
+from k3prov.access.firewall import firewall_files
 from k3prov.cluster import Cluster
 from k3prov.deploy.container import runtime_of
 from k3prov.deploy.state import ServiceState, State
@@ -15,7 +16,7 @@ from k3prov.recovery.files import watchdog_files
 def host_files(cluster: Cluster, host: str) -> dict[str, str]:
     """By path. The file of secrets is not among them."""
     services = cluster.services(host)
-    files = watchdog_files(cluster, host)
+    files = watchdog_files(cluster, host) | firewall_files(cluster, host)
     for name, service in services.items():
         files[paths.unit_file(name)] = service_unit(cluster, host, service)
         files |= {f"{paths.service_folder(name)}/{file}": text for file, text in service.files.items()}

@@ -18,7 +18,7 @@ from k3prov.deploy.trouble import step_failed
 from k3prov.deploy.waves import Wave
 from k3prov.probe.recording import Unread, UnreadError
 
-_OF_THE_RUN = ("recall", "lock", "turn_back", "renew", "release", "quiet", "clear")
+_OF_THE_RUN = ("recall", "lock", "turn_back", "unpin", "renew", "release", "quiet", "clear")
 _OF_A_WAVE = ("leave", "begin", "change", "start", "join", "keep")
 
 
@@ -70,6 +70,8 @@ class ActionModule(Changing):
                 )
             case "turn_back":
                 return self.step(host, orders.turn_back(self.rollout, host))
+            case "unpin":
+                return self.step(host, {"write": self.scratch.get("run", "old pins")}, locked=False)
             case "renew":
                 return self.step(host, {})
             case "release":

@@ -65,7 +65,10 @@ class ActionModule(Concluding):
             image.pending(cluster) or weights.pending(cluster)
         )
         self.scratch.put("run", "unstaged", unstaged)
-        return self._go(goal, rollout, standing(cluster).hosts, unstaged)
+        now = standing(cluster)
+        old_pins = back.pins_that_serve(now) if rollout.interrupts else {}
+        self.scratch.put("run", "old pins", old_pins)
+        return self._go(goal, rollout, now.hosts, unstaged) | {"unpins": bool(old_pins)}
 
     def _without_plan(self, goal: str) -> Result:
         options, timeout = self.inventory.options, self.inventory.settings.ready_timeout

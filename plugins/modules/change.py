@@ -11,7 +11,8 @@ options:
     description: The step. Those from V(leave) on belong to a wave.
     type: str
     required: true
-    choices: [recall, lock, turn_back, renew, release, quiet, clear, leave, begin, change, start, join, keep]
+    choices: [recall, lock, turn_back, unpin, renew, release, quiet, clear,
+      leave, begin, change, start, join, keep]
   wave:
     description: The number of the wave, from 0.
     type: int

@@ -6,7 +6,10 @@ from .changing import Changing
 
 # isort: split
 from k3prov.deploy.back import Memory
+from k3prov.errors import InputError
 from k3prov.findings import Finding
+from k3prov.metrics import prometheus_files
+from k3prov.output import write_file
 from k3prov.probe.recording import Unread
 from k3prov.report import Report
 from k3prov.report.apply import apply_report
@@ -63,7 +66,19 @@ class Concluding(Changing):
             diff=self._task.diff,
             unstaged=run["unstaged"],
             drained=drained,
+            metrics=self._write_metrics(),
         )
+
+    def _write_metrics(self) -> str | None:
+        """A folder that cannot be written is no reason to call a launch failed."""
+        if self._task.check_mode and not self.inventory.options.out:
+            return None
+        try:
+            for name, text in prometheus_files(self.cluster).items():
+                write_file(self.out / name, text)
+        except InputError as error:
+            return f"Prometheus's files were not saved. {error}"
+        return f"Prometheus's targets and alert rules are in {self.out / 'prometheus'}"
 
     def _probed_answers(self) -> dict[str, str]:
         """Of each host, the answer of the service that stands nearest to the clients. A busy one has none."""

@@ -7,7 +7,7 @@
 
 - name: A wave that failed is undone
   ansible.builtin.include_tasks: undo.yml
-  when: _vllm_so_far.undo
+  when: _vllm_rollout.waves | length > 0 and _vllm_so_far.undo
 
 - name: Lock is free
   k3prov.cluster.change:

@@ -10,9 +10,3 @@
   loop_control:
     loop_var: vllm_wave
     label: "{{ vllm_wave.title }}"
-
-- name: It is known whether they worked
-  k3prov.cluster.outcome:
-    of: waves
-  run_once: true
-  register: _vllm_so_far
