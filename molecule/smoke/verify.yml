@@ -1,0 +1,13 @@
+---
+- name: The role records what the hosts run
+  hosts: n1
+  gather_facts: false
+  tasks:
+    - name: Report has each group, the GPUs, and the flags of each rank
+      vars:
+        document: "{{ (lookup('file', lookup('env', 'K3PROV_REPORT_FILE')) | from_json).document }}"
+      ansible.builtin.assert:
+        that:
+          - document.groups.values() | map(attribute='status') == ['fail'] * 4
+          - document.record.gpu_model == 'NVIDIA H200'
+          - document.record.ranks | selectattr('argv', 'contains', '4096') | map(attribute='host') == ['n1', 'n2']

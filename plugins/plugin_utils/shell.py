@@ -1,0 +1,44 @@
+"""The way to the host that a task is delegated to, exactly as Ansible itself takes it."""
+
+from ansible.errors import AnsibleError
+
+from .action import Action
+
+# isort: split
+from k3prov.reach.shell import Elevated, ReachError, Shell, last_words
+
+
+def shell_of(action: Action, host: str) -> Shell:
+    connection = action._connection
+    if action.inventory.hosts[host].settings.recording:
+        raise ReachError("it is a recording")
+    if connection.transport not in ("ssh", "local"):
+        raise ReachError(f"a tunnel needs ansible_connection ssh, not {connection.transport}")
+
+    def elevate(command: str) -> Elevated:
+        become = connection.become
+        if not become or become.get_option("become_user") == action._get_remote_user():
+            return Elevated(command)
+        command = become.build_become_command(command, connection._shell)
+        if not become.expect_prompt():
+            return Elevated(command)
+        return Elevated(command, str(become.prompt), str(become.get_option("become_pass")))
+
+    python = _python(action, host)
+    if connection.transport == "local":
+        return Shell(python=python, elevate=elevate)
+    try:
+        # This logs in, with a password if it takes one, and leaves a connection to share.
+        action._low_level_execute_command("true", sudoable=False)
+    except AnsibleError as error:
+        raise ReachError(last_words(str(error))) from None
+    program = connection.get_option("ssh_executable")
+    words = [word.decode(errors="surrogateescape") for word in connection._build_command(program, "ssh")]
+    return Shell(tuple(words[words.index(program) :]), str(connection.host), python, elevate)
+
+
+def _python(action: Action, host: str) -> str:
+    variables = action.vars["hostvars"][host]
+    chosen = str(variables.get("ansible_python_interpreter") or "auto")
+    found = variables.get("ansible_facts", {}).get("discovered_interpreter_python")
+    return str(found or "python3") if chosen.startswith("auto") else chosen
