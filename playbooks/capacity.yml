@@ -1,0 +1,7 @@
+---
+- name: Measure the capacity at each max-model-len, and put the original deployment back
+  hosts: "{{ groups | default({}) | k3prov.cluster.members }}"
+  gather_facts: false
+  strategy: ansible.builtin.linear
+  roles:
+    - role: k3prov.cluster.capacity

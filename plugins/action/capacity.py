@@ -1,0 +1,127 @@
+"""Decides each step of the capacity curve, and stores what it found."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from ..plugin_utils.action import Action, Result
+
+# isort: split
+from k3prov.accept.inputs import check_inputs
+from k3prov.capacity import load, reports
+from k3prov.capacity.progress import Progress, forget, load_progress
+from k3prov.capacity.trials import Trial, at_length, findings_before, trials_of
+from k3prov.codec import decode, encode
+from k3prov.deploy.lock import live_holder, refusal
+from k3prov.errors import InputError
+from k3prov.inventory.model import Inventory
+from k3prov.reach.tour import Outcome
+from k3prov.report import DONE, falls_short, printable
+from k3prov.report.findings import check_report
+from k3prov.report.text import count, duration
+
+
+class ActionModule(Action):
+    ARGUMENTS: ClassVar[dict[str, Any]] = {
+        "step": {"required": True, "choices": ["admit", "plan", "choose", "launched", "tested", "report"]},
+        "original": {},
+        "length": {"type": "int"},
+        "key": {},
+        "keys": {"type": "list", "elements": "str"},
+        "outcome": {"type": "dict"},
+        "tested": {},
+    }
+
+    def work(self, arguments: Mapping[str, Any]) -> Result:
+        match arguments["step"]:
+            case "admit":
+                return self._admit()
+            case "choose":
+                return self._choose(decode(arguments["original"]), arguments["length"])
+            case "plan":
+                return self._plan(trials_of(self.cluster, decode(arguments["original"])))
+        progress = load_progress(self.out)
+        if progress is None:
+            raise InputError(f"The progress in {self.out} was removed during the run.")
+        match arguments["step"]:
+            case "launched":
+                return self._launched(progress, arguments["key"], arguments["outcome"])
+            case "tested":
+                return self._tested(progress, arguments["key"], decode(arguments["tested"]))
+        points, restored = [progress.points[key] for key in arguments["keys"]], arguments["outcome"]
+        result = self.deliver(
+            reports.curve_report(self.cluster, progress.started, points, restored, self.out)
+        )
+        if restored["ok"]:
+            forget(self.out)
+        return result
+
+    def _admit(self) -> Result:
+        """All that can refuse, before any host is changed."""
+        options, cluster = self.inventory.options, self.cluster
+        if options.only_engine:
+            raise InputError("k3prov_only_engine does not apply to capacity, which measures the endpoint.")
+        dry = self.inventory.recorded or self._task.check_mode
+        check_inputs(options if dry else replace(options, out=str(self.out)))
+        earlier = None if options.fresh or dry else load_progress(self.out)
+        trials = trials_of(cluster, self.inventory) if cluster.site else []
+        viable = [trial for trial in trials if not trial.refusal]
+        # With no length to launch, the shortest tells what is wrong.
+        first = next(iter(viable or trials), Trial(0, cluster))
+        verdict = check_report(first.cluster, findings_before(cluster, first), before_apply=True)
+        if verdict.status != DONE:
+            return self.deliver(verdict)
+        if dry:
+            return self.deliver(reports.estimates_report(cluster, trials, Progress().started)) | {"go": False}
+        if not options.take_over and (holder := live_holder(map(cluster.deployed, cluster.facts))):
+            return self.deliver(falls_short(f"{refusal(holder)}\nNo host was changed.", locked_by=holder.who))
+        if not options.yes and (hosts := reports.serving_hosts(cluster)):
+            return self.deliver(reports.consent_report(hosts, [trial.length for trial in viable]))
+        (earlier or Progress()).save(self.out)
+        return {"go": True, "original": encode(self.inventory), "first": first.length}
+
+    def _choose(self, original: Inventory, length: int) -> Result:
+        """To be registered in place of the inventory."""
+        hosts = {name: encode(host) for name, host in at_length(original, length).hosts.items()}
+        return dict(self.vars["_probe_inventory"]) | {"hosts": hosts, "msg": f"max-model-len {length:,}"}
+
+    def _plan(self, trials: list[Trial]) -> Result:
+        progress, keys = load_progress(self.out) or Progress(), [trial.key for trial in trials]
+        if not progress.points.keys() & keys:
+            progress = replace(progress, started=Progress().started)
+        for key, trial in zip(keys, trials, strict=True):
+            if key not in progress.points or trial.refusal:
+                progress = progress.with_point(key, trial.point)
+        progress.save(self.out)
+        left = [
+            {"length": trial.length, "key": key}
+            for key, trial in zip(keys, trials, strict=True)
+            if key not in progress.finished and not trial.refusal
+        ]
+        msg = f"{count(len(left), 'length')} to measure"
+        return {"keys_in_order": keys, "trials": left, "host": load.load_host(self.cluster), "msg": msg}
+
+    def _launched(self, progress: Progress, key: str, outcome: Mapping[str, Any]) -> Result:
+        point = progress.points[key]
+        if "locked_by" in outcome["report"]:
+            return self.deliver(falls_short(outcome["msg"]))  # that says nothing of the length
+        if not outcome["ok"]:
+            why = printable(reports.why_not_started(outcome))
+            progress.with_point(key, replace(point, error=why), finished=True).save(self.out)
+            return {"started": False, "msg": f"{point.max_model_len:,} does not start: {why}"}
+        # A launch that was cut off is repeated, with the files in memory by now. The first time counts.
+        seconds = point.startup_s or round(float(outcome["seconds"]), 1)
+        progress.with_point(key, replace(point, started=True, startup_s=seconds)).save(self.out)
+        return {"started": True, "msg": f"{point.max_model_len:,} starts in {duration(seconds)}"}
+
+    def _tested(self, progress: Progress, key: str, outcome: Outcome) -> Result:
+        point = replace(
+            progress.points[key],
+            smoke=outcome.run,
+            kv_tokens=outcome.memory.kv_tokens,
+            weights_gib_per_gpu=outcome.memory.weights_gib_per_gpu,
+        )
+        left = load.steps(self.cluster, point.max_model_len, point.kv_tokens)[len(point.loads) :]
+        progress.with_point(key, point, finished=not left).save(self.out)
+        loads = [{"concurrency": s.concurrency, "step": encode(s), "last": s is left[-1]} for s in left]
+        return {"loads": loads}

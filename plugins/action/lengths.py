@@ -1,0 +1,13 @@
+"""Validates the inventory for `capacity`, which alone takes a list in k3prov_max_model_len."""
+
+from typing import Any
+
+from . import inventory
+
+# isort: split
+from k3prov.inventory.topics.capacity import lengths_apart
+
+
+class ActionModule(inventory.ActionModule):
+    def variables_of(self, host: str) -> dict[str, Any]:
+        return lengths_apart(super().variables_of(host))

@@ -1,0 +1,5 @@
+---
+galaxy_info:
+  standalone: false
+  description: Measure the capacity at each max-model-len
+dependencies: []
