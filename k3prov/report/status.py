@@ -1,107 +1,108 @@
-"""The report of `status`. It rests on what the hosts hold, so it needs no plan."""
+"""The report of `status`. It rests on what the hosts hold, so only drift needs a plan."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
 from typing import Any
 
+from k3prov import paths
+from k3prov.deploy.lock import live_holder
 from k3prov.deploy.observe import Observation
-from k3prov.deploy.state import State
-from k3prov.facts.journal import latest_run
 from k3prov.inventory.model import Inventory
 from k3prov.probe.recording import Unread
 from k3prov.report import DONE, FALLS_SHORT, Report
 from k3prov.report.findings import RECORDED
 from k3prov.report.text import engine_title, listed, paragraphs, table
+from k3prov.status.drift import Drift, drift_of
+from k3prov.status.engines import EngineStatus, engines_of
+from k3prov.status.services import Row as Row
+from k3prov.status.services import service_rows
 
-_BY_OUTCOME = {
-    "answered": "serving",
-    "loading": "loading",
-    "silent": "not answering",
-    "error": "not answering",
-}
-_WORST_FIRST = ("unreachable", "failed", "stopped", "not deployed", "not answering", "loading", "serving")
-
-
-@dataclass(frozen=True)
-class Row:
-    host: str
-    service: str | None
-    engine: str | None
-    rank: int | None
-    state: str
-    detail: str = ""
+_UNSEEN_WHILE_WELL = (paths.WATCHDOG, "firewall")
 
 
 def status_report(inventory: Inventory, seen: Mapping[str, Observation | Unread]) -> Report:
-    rows = [row for host, found in seen.items() for row in _rows(inventory, host, found)]
-    held = {host: s for host, f in seen.items() if isinstance(f, Observation) and (s := f.deployed.state)}
-    # A router's host knows the endpoint best: the others may have been applied to since.
-    states = sorted(held.values(), key=lambda state: "router" not in state.services)
-    engines: dict[str, dict[str, Any]] = {}
-    for state in states:
-        if state.engine and engines.get(state.engine, {"state": "serving"})["state"] == "serving":
-            engines[state.engine] = {"state": _engine_state(state, held, rows), "hosts": state.engine_hosts}
+    observed = {host: found for host, found in seen.items() if isinstance(found, Observation)}
     spares = inventory.groups.get("spare", ())
-    unwell = [row for row in rows if row.state not in ("serving", "running") and row.host not in spares]
-    down = [name for name, engine in engines.items() if engine["state"] != "serving"]
-    ok = bool(engines) and not unwell and not down
-    if ok:
-        headline = f"Serving {states[0].model} at {states[0].endpoint}"
-    elif all(row.state in ("not deployed", "spare") for row in rows):
-        headline = "Nothing is deployed."
+    rows, drift = service_rows(inventory, seen), drift_of(inventory, seen)
+    engines = engines_of(observed, rows, drift, spares)
+    # The host in front knows the endpoint best: the others may have been applied to since.
+    held = [(host, state) for host, found in observed.items() if (state := found.deployed.state)]
+    held.sort(key=lambda pair: (pair[0] in spares, pair[1].services.keys().isdisjoint(paths.FRONT)))
+    front = held[0][1] if held else None
+    holder = live_holder(found.deployed for found in observed.values())
+    faults = [f"{engine_title(name)}: {e.state}" for name, e in engines.items() if e.state != "serving"]
+    faults = faults or [f"{row.host}: {row.state}" for row in rows if not row.well and row.host not in spares]
+    ok = bool(engines) and not faults
+    empty = all(row.state in ("not deployed", "spare") for row in rows)
+    if ok and front:
+        headline = f"Serving {front.model} at {front.endpoint}"
     else:
-        faults = [f"{engine_title(name)}: {engines[name]['state']}" for name in down]
-        faults = faults or [f"{row.host}: {row.state}" for row in unwell]
-        headline = f"Not all is serving ({listed(faults)})."
-    cells = [(r.host, r.service, r.engine, r.rank, r.state, r.detail[:160]) for r in rows]
+        headline = "Nothing is deployed." if empty else f"Not all is serving ({listed(faults)})."
+    notes = [*_recoveries(engines), *(() if empty else _drift_notes(drift))]
     text = paragraphs(
-        table([("HOST", "SERVICE", "ENGINE", "RANK", "STATE", ""), *cells]),
+        _service_table(rows),
+        _engine_table(engines) if engines else None,
+        "\n".join([*notes, *([f"{holder} holds the lock, and is changing these hosts."] if holder else [])]),
         RECORDED if inventory.recorded else None,
         headline,
     )
     document = {
         "ok": ok,
-        "endpoint": states[0].endpoint if states else None,
-        "model": states[0].model if states else None,
-        "engines": engines,
+        "endpoint": front.endpoint if front else None,
+        "model": front.model if front else None,
+        "engines": {name: _engine_document(engine) for name, engine in engines.items()},
         "services": [asdict(row) for row in rows],
+        "drift": asdict(drift),
+        "lock": {"who": holder.who, "pid": holder.pid, "until": holder.until} if holder else None,
     }
     return Report(DONE if ok else FALLS_SHORT, headline, text, document)
 
 
-def _engine_state(engine: State, held: Mapping[str, State], rows: list[Row]) -> str:
-    """A host that has since joined other hosts is no longer a rank of this engine."""
-    hosts = [
-        host for host in engine.engine_hosts if held.get(host, engine).engine_hosts == engine.engine_hosts
-    ]
-    ranks = {row.host: row.state for row in rows if row.host in hosts and row.service in ("vllm", None)}
-    states = {ranks.get(host, "not deployed") for host in engine.engine_hosts}
-    return next((state for state in _WORST_FIRST if state in states), "loading")
+def _engine_document(engine: EngineStatus) -> dict[str, Any]:
+    fields = asdict(engine) | {"restarts": engine.recovery.restarts if engine.recovery else None}
+    return {name: value for name, value in fields.items() if value is not None}
 
 
-def _rows(inventory: Inventory, host: str, seen: Observation | Unread) -> list[Row]:
-    if isinstance(seen, Unread):
-        return [Row(host, None, None, None, "unreachable", seen.reason)]
-    state, rows = seen.deployed.state, []
-    for name in dict.fromkeys((*seen.deployed.units, *(state.services if state else ()))):
-        engine = state.engine if state and name != "router" else None
-        ranked = state.engine_hosts if state and name == "vllm" else ()
-        rank = ranked.index(host) if host in ranked else None
-        rows.append(Row(host, name, engine, rank, *_service_state(seen, name)))
-    idle = "spare" if host in inventory.groups.get("spare", ()) else "not deployed"
-    return rows or [Row(host, None, None, None, idle)]
+def _service_table(rows: list[Row]) -> str:
+    shown = [row for row in rows if not (row.well and row.service in _UNSEEN_WHILE_WELL)] or rows
+    cells = [(row.host, row.service, row.engine, row.rank, row.state, row.detail[:160]) for row in shown]
+    return table([("HOST", "SERVICE", "ENGINE", "RANK", "STATE", ""), *cells])
 
 
-def _service_state(seen: Observation, name: str) -> tuple[str, str]:
-    unit, answer, lines = seen.deployed.unit(name), seen.answers.get(name), seen.logs.get(name, ())
-    log = () if isinstance(lines, Unread) else latest_run(lines, unit)
-    last = next((line.text for line in reversed(log) if line.text and not line.from_systemd), "")
-    if name not in seen.deployed.units:
-        return "not deployed", ""
-    if unit.active_state == "failed":
-        return "failed", f"exit status {unit.exit_status}: {last}"
-    if not unit.running:
-        return "stopped", ""
-    if answer is None:
-        return "running", ""
-    return _BY_OUTCOME[answer.outcome], {"answered": "", "loading": last}.get(answer.outcome, answer.text)
+def _engine_table(engines: Mapping[str, EngineStatus]) -> str:
+    cells = []
+    for name, engine in engines.items():
+        load, restarts = engine.load, engine.recovery.restarts if engine.recovery else None
+        cache = f"{load.kv_cache_usage:.0%}" if load and load.kv_cache_usage is not None else None
+        figures = (load.running, load.waiting, cache) if load else (None, None, None)
+        drift = "unknown" if engine.drift is None else listed(engine.drift) or "none"
+        cells.append((name, engine.state, _age(engine.uptime_s), restarts, *figures, drift))
+    return table([("ENGINE", "STATE", "UPTIME", "RESTARTS", "RUNNING", "WAITING", "CACHE", "DRIFT"), *cells])
+
+
+def _age(seconds: int | None) -> str | None:
+    if seconds is None:
+        return None
+    minutes, hours, days = seconds // 60, seconds // 3600, seconds // 86400
+    if hours:
+        return f"{days} d {hours % 24} h" if days else f"{hours} h {minutes % 60} min"
+    return f"{minutes} min" if minutes else f"{seconds} s"
+
+
+def _recoveries(engines: Mapping[str, EngineStatus]) -> Iterator[str]:
+    for name, engine in engines.items():
+        if (recovery := engine.recovery) is None:
+            continue
+        if recovery.gave_up:
+            yield f"{name}: the watchdog gave up: {recovery.reason}. See `k3prov diagnose`, then `k3prov restart`."
+        elif recovery.reason:
+            yield f"{name}: its last failure: {recovery.reason}"
+        if recovery.waiting:
+            yield f"{name}: {recovery.waiting}"
+
+
+def _drift_notes(drift: Drift) -> Iterator[str]:
+    if differing := [f"{listed(names, between=' and ')} on {host}" for host, names in drift.hosts.items() if names]:
+        yield f"Not as planned: {listed(differing)}. `k3prov apply --check --diff` shows how."
+    if drift.unknown:
+        yield f"Drift is unknown: {drift.unknown}."
