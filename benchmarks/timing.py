@@ -21,7 +21,9 @@ def run(argv: Sequence[object], env: Mapping[str, str] | None = None) -> str:
         words, env={**os.environ, **(env or {})}, stdin=subprocess.DEVNULL, capture_output=True, text=True
     )
     if done.returncode:
-        raise SystemExit(f"{' '.join(words)} exited {done.returncode}:\n{done.stdout[-3000:]}{done.stderr[-3000:]}")
+        raise SystemExit(
+            f"{' '.join(words)} exited {done.returncode}:\n{done.stdout[-3000:]}{done.stderr[-3000:]}"
+        )
     return done.stdout
 
 

@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from k3prov.cli import complete
+
 if TYPE_CHECKING:
     from k3prov.report import Report
 
@@ -42,6 +44,7 @@ def common(command: Command, *, needs_inventory: bool = True) -> Command:
         required=needs_inventory,
         multiple=True,
         metavar="NAME_OR_PATH",
+        shell_complete=complete.inventories,
         help="A name in ./inventories/ or a shipped one, or the path of any Ansible inventory.",
     )
     for option in reversed((inventory, *_COMMON)):

@@ -40,8 +40,10 @@ def read_deployed(recording: Recording) -> Deployed:
         shown = dict(line.split("=", 1) for line in block.splitlines())
         if not shown:
             continue
+        # systemd calls a unit "activating" while it waits to start it again after an exit.
+        exited = shown.get("SubState", "").startswith("auto-restart")
         unit = Unit(
-            active_state=shown["ActiveState"],
+            active_state="failed" if exited else shown["ActiveState"],
             enabled=shown.get("UnitFileState") in ("enabled", "static"),
             exit_status=int(shown.get("ExecMainStatus", 0)),
             started_us=int(shown.get("ExecMainStartTimestampMonotonic", 0)),

@@ -5,8 +5,10 @@ from dataclasses import asdict
 from typing import Any
 
 from k3prov import paths
+from k3prov.deploy.ledger import is_settled
 from k3prov.deploy.lock import live_holder
 from k3prov.deploy.observe import Observation
+from k3prov.errors import InputError
 from k3prov.inventory.model import Inventory
 from k3prov.probe.recording import Unread
 from k3prov.report import DONE, FALLS_SHORT, Report
@@ -17,7 +19,7 @@ from k3prov.status.engines import EngineStatus, engines_of
 from k3prov.status.services import Row as Row
 from k3prov.status.services import service_rows
 
-_UNSEEN_WHILE_WELL = (paths.WATCHDOG, "firewall")
+_UNSEEN_WHILE_WELL = (paths.WATCHDOG, paths.FIREWALL)
 
 
 def status_report(inventory: Inventory, seen: Mapping[str, Observation | Unread]) -> Report:
@@ -38,11 +40,18 @@ def status_report(inventory: Inventory, seen: Mapping[str, Observation | Unread]
         headline = f"Serving {front.model} at {front.endpoint}"
     else:
         headline = "Nothing is deployed." if empty else f"Not all is serving ({listed(faults)})."
+    unfinished = [host for host, found in observed.items() if _is_unfinished(found)]
     notes = [*_recoveries(engines), *(() if empty else _drift_notes(drift))]
+    if holder:
+        notes.append(f"{holder} holds the lock, and is changing these hosts.")
+    elif unfinished:
+        notes.append(
+            f"What is on {listed(unfinished)} was not seen to serve. `k3prov apply` finishes the change."
+        )
     text = paragraphs(
         _service_table(rows),
         _engine_table(engines) if engines else None,
-        "\n".join([*notes, *([f"{holder} holds the lock, and is changing these hosts."] if holder else [])]),
+        "\n".join(notes),
         RECORDED if inventory.recorded else None,
         headline,
     )
@@ -53,9 +62,17 @@ def status_report(inventory: Inventory, seen: Mapping[str, Observation | Unread]
         "engines": {name: _engine_document(engine) for name, engine in engines.items()},
         "services": [asdict(row) for row in rows],
         "drift": asdict(drift),
+        "unfinished": unfinished,
         "lock": {"who": holder.who, "pid": holder.pid, "until": holder.until} if holder else None,
     }
     return Report(DONE if ok else FALLS_SHORT, headline, text, document)
+
+
+def _is_unfinished(seen: Observation) -> bool:
+    try:
+        return not is_settled(seen.deployed)
+    except InputError:  # a newer k3prov's ledger must not hide the rest
+        return False
 
 
 def _engine_document(engine: EngineStatus) -> dict[str, Any]:
@@ -94,7 +111,8 @@ def _recoveries(engines: Mapping[str, EngineStatus]) -> Iterator[str]:
         if (recovery := engine.recovery) is None:
             continue
         if recovery.gave_up:
-            yield f"{name}: the watchdog gave up: {recovery.reason}. See `k3prov diagnose`, then `k3prov restart`."
+            advice = "See `k3prov diagnose`, then `k3prov restart`."
+            yield f"{name}: the watchdog gave up: {recovery.reason}. {advice}"
         elif recovery.reason:
             yield f"{name}: its last failure: {recovery.reason}"
         if recovery.waiting:
@@ -102,7 +120,9 @@ def _recoveries(engines: Mapping[str, EngineStatus]) -> Iterator[str]:
 
 
 def _drift_notes(drift: Drift) -> Iterator[str]:
-    if differing := [f"{listed(names, between=' and ')} on {host}" for host, names in drift.hosts.items() if names]:
+    if differing := [
+        f"{listed(names, between=' and ')} on {host}" for host, names in drift.hosts.items() if names
+    ]:
         yield f"Not as planned: {listed(differing)}. `k3prov apply --check --diff` shows how."
     if drift.unknown:
         yield f"Drift is unknown: {drift.unknown}."

@@ -51,7 +51,9 @@ def _engine(
 ) -> EngineStatus:
     hosts = engine.engine_hosts
     # A host that has since joined other hosts is no longer a rank of this engine.
-    ranks = {host: rows[host] for host in hosts if host in rows and held.get(host, engine).engine_hosts == hosts}
+    ranks = {
+        host: rows[host] for host in hosts if host in rows and held.get(host, engine).engine_hosts == hosts
+    }
     states = {ranks[host].state if host in ranks else "not deployed" for host in hosts}
     state = next((state for state in _WORST_FIRST if state in states), "loading")
     members = [seen[host] for host in ranks if host in seen]

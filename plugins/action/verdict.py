@@ -32,5 +32,7 @@ class ActionModule(Action):
         if report.status != DONE:
             return self.deliver(report)
         # An apply that goes on ends with a report of its own.
-        result = {"msg": report.headline} if before_apply else self.deliver(report)
-        return result | {"findings": list(map(vars, findings))}
+        if before_apply:
+            return {"msg": report.headline, "findings": list(map(vars, findings))}
+        # The report has them all. Ansible would copy each of thousands several times over.
+        return self.deliver(report) | {"findings": [vars(f) for f in findings if f.status != "pass"]}

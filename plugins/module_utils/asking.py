@@ -157,6 +157,7 @@ def interview(name: str, server: Server, model: str, question: dict[str, Any]) -
 def ask_deployed(question: dict[str, Any], units: str) -> dict[str, Any]:
     """The replies of the running servers, all asked at once, in the form of a recording's commands."""
     shown = [set(block.splitlines()) for block in units.split("\n\n")]
+    shown = [unit for unit in shown if not any(line.startswith("SubState=auto-restart") for line in unit)]
     running = set().union(
         *(unit for unit in shown if unit & {"ActiveState=active", "ActiveState=activating"})
     )

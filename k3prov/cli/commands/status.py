@@ -10,7 +10,7 @@ from k3prov.cli import options
 @click.command()
 @options.common
 def status(**given: Any) -> None:
-    """Show what runs, and whether it completes a prompt."""
+    """Show each engine's state, uptime, restarts, load and drift."""
     options.run("status", **given)
 
 

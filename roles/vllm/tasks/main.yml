@@ -12,6 +12,10 @@
   run_once: true
   register: _vllm_rollout
 
+# A skipped task costs a process for each host, and `meta` does not.
+- name: With nothing to change, the role is done
+  ansible.builtin.meta: end_role
+  when: _vllm_rollout.idle
+
 - name: Hosts match the plan
   ansible.builtin.include_tasks: apply.yml
-  when: not _vllm_rollout.idle
