@@ -81,6 +81,7 @@ def _cluster_findings(inventory: Inventory, engines: Engines, final: Rendering) 
         *cluster.minimum_size(engines),
         *cluster.router(engines, final),
         *cluster.api_key(inventory),
+        *cluster.certificate(inventory),
     ]
 
 

@@ -1,11 +1,12 @@
-"""Turns launches into each host's services, with a router where one is needed."""
+"""Turns launches into each host's services, with a router and a gateway where they are needed."""
 
 import re
 from itertools import pairwise
 from typing import NamedTuple
 
+from k3prov.access import GATEWAY, LOOPBACK, has_gateway
 from k3prov.inventory.model import Inventory
-from k3prov.plan import configs, ports, router
+from k3prov.plan import configs, gateway, ports, router
 from k3prov.plan.command import Command
 from k3prov.plan.compose import features
 from k3prov.plan.launch import DEFAULT_PORT, Launch
@@ -28,18 +29,19 @@ def servers_of(engines: Engines) -> list[Launch]:
 
 
 def serve_on_endpoint_port(inventory: Inventory, engines: Engines) -> None:
-    """With no router in front, k3prov_port is the engine's own."""
+    """With nothing in front, k3prov_port is the engine's own."""
     servers, port = servers_of(engines), inventory.settings.port
-    if not router.router_hosts(inventory, len(servers)):
+    if not router.router_hosts(inventory, len(servers)) and not has_gateway(inventory):
         head = servers[0]
         if "--port" not in head.users and port != DEFAULT_PORT:
             head.override([flag("--port", port)])
 
 
 def clear_endpoint_port(inventory: Inventory, engines: Engines) -> None:
-    """The site rule that leaves k3prov_port to the router."""
+    """The site rule that leaves k3prov_port to the router or the gateway."""
     servers, port = servers_of(engines), inventory.settings.port
-    if not router.router_hosts(inventory, len(servers)):
+    routed, guarded = router.router_hosts(inventory, len(servers)), has_gateway(inventory)
+    if not routed and not guarded:
         if servers[0].port != port:
             servers[0].set("--port", port, why="The endpoint is on k3prov_port.")
         return
@@ -49,7 +51,12 @@ def clear_endpoint_port(inventory: Inventory, engines: Engines) -> None:
     moved = ports.free_port(port, taken)
     for server in servers:
         if server.port == port:
-            server.set("--port", moved, why="The router takes the endpoint's port.")
+            server.set(
+                "--port", moved, why=f"The {GATEWAY if guarded else 'router'} takes the endpoint's port."
+            )
+    if not routed:
+        servers[0].reasons.pop("--host", None)
+        servers[0].set("--host", LOOPBACK, why="Only the gateway on its own host may reach the engine.")
 
 
 def render(inventory: Inventory, site: Site, engines: Engines, verbatim: bool) -> Rendering:
@@ -60,19 +67,23 @@ def render(inventory: Inventory, site: Site, engines: Engines, verbatim: bool) -
             hosts[launch.seat.host.name] = _engine_services(launch, engine)
             commands[launch.seat.host.name, "vllm"] = launch
 
-    servers, settings = servers_of(engines), inventory.settings
+    servers, settings, guarded = servers_of(engines), inventory.settings, has_gateway(inventory)
     routers = router.router_hosts(inventory, len(servers))
-    if not routers:
-        head = servers[0]
-        return Rendering(hosts, commands, head.seat.host.name, ports.url(head.address, head.port) + "/v1")
-    taken = {port for name in routers for service in hosts[name].values() for port in service.ports}
+    entries, front = (routers, "router") if routers else ((servers[0].seat.host.name,), "vllm")
+    taken = {port for name in entries for service in hosts[name].values() for port in service.ports}
+    port = gateway.choose_port(settings, taken, bool(routers)) if guarded else None
+    taken.update([port] if port else ())
     for name in routers:
-        command = router.router_command(servers, site.nodes[name].address, settings, taken, verbatim)
+        command = router.router_command(servers, site.nodes[name].address, settings, taken, verbatim, guarded)
         commands[name, "router"] = command
         hosts[name]["router"] = router.router_service(command, settings)
-    port = hosts[routers[0]]["router"].ports[0]
-    address = commands[routers[0], "router"].answers_at(site.nodes[routers[0]].address)
-    return Rendering(hosts, commands, routers[0], ports.url(address, port) + "/v1")
+    if port:
+        gateway.add_gateways(hosts, inventory, site, {name: commands[name, front] for name in entries}, port)
+    first = entries[0]
+    entry = hosts[first][GATEWAY if guarded else front]
+    port = entry.http_port or servers[0].port
+    endpoint = ports.url(entry.bound or site.nodes[first].address, port, bool(settings.tls_certificate))
+    return Rendering(hosts, commands, first, f"{endpoint}/v1")
 
 
 def _engine_services(launch: Launch, engine: str) -> dict[str, Service]:
@@ -87,6 +98,7 @@ def _engine_services(launch: Launch, engine: str) -> dict[str, Service]:
         http_port=ports.http_port(launch),
         after=tuple(service.name for service in companions),
         volumes=_cache_folders(launch),
+        bound=launch.bound,
     )
     return {service.name: service for service in (vllm, *companions)}
 
@@ -108,7 +120,7 @@ def _companions(launch: Launch, engine: str) -> list[Service]:
 def _helper_name(feature: str, program: str) -> str:
     """It names a unit and a container too."""
     name = "lmcache" if program == "lmcache" else re.sub(r"[^A-Za-z0-9_-]", "-", feature)
-    return f"{name}-helper" if name in ("vllm", "router") else name
+    return f"{name}-helper" if name in ("vllm", "router", GATEWAY, "firewall", "watchdog") else name
 
 
 def _ports(argv: tuple[str, ...]) -> tuple[int, ...]:

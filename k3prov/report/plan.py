@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from k3prov.access import has_gateway, keyed
+from k3prov.access.firewall import closed_ports
 from k3prov.checks import judge, reachability
 from k3prov.checks.nvlink import domain
 from k3prov.cluster import Cluster
@@ -37,6 +39,7 @@ def plan_report(cluster: Cluster) -> Report:
         text = paragraphs(
             summary(plan),
             *_launches(cluster),
+            _access(cluster),
             _changes(plan.changes),
             _unseen(cluster),
             findings_text(findings),
@@ -108,6 +111,17 @@ def _launches(cluster: Cluster) -> Iterator[str]:
 
 def _key(line: str) -> str:
     return line.split()[0].partition("=")[0]
+
+
+def _access(cluster: Cluster) -> str | None:
+    if not has_gateway(cluster.inventory):
+        return None
+    closed = {host: ports for host in cluster.inventory.hosts if (ports := closed_ports(cluster, host))}
+    text = f"The gateway is the only way in, and asks for {'the' if keyed(cluster.inventory) else 'no'} key."
+    if closed:
+        numbers = listed(sorted({port for ports in closed.values() for port in ports}))
+        text += f"\nOn {listed(closed)}, nftables keeps other hosts than routers from TCP {numbers}."
+    return text
 
 
 def _changes(changes: Sequence[Change]) -> str | None:

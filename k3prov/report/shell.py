@@ -4,6 +4,7 @@ import shlex
 import textwrap
 
 from k3prov import paths
+from k3prov.access import GATEWAY, firewall, keyed, nginx
 from k3prov.cluster import Cluster
 from k3prov.deploy.container import container_argv, folders_to_make, takes_secrets
 from k3prov.deploy.files import by_flag, describe
@@ -27,6 +28,13 @@ def _command(cluster: Cluster, name: str, service: Service) -> str:
         lines.append(f"# First put {', '.join(host.secrets)} in {paths.SECRETS}, as NAME=value lines.")
     if folders := folders_to_make(host, service):
         lines.append(shlex.join(["mkdir", "-p", *folders]))
+    if service.name == GATEWAY:
+        lines += _gateway_secrets(cluster)
+    for file, text in service.files.items():
+        folder = paths.service_folder(service.name)
+        lines += [f"mkdir -p {folder}", _fed(f"cat > {folder}/{file}", text)]
+    if service.closed:
+        lines.append(_fed("nft -f -", firewall.firewall_files(cluster, name)[firewall.RULES_FILE]))
     unknown = {f"{key}={value}" for key, value in service.env.items() if value == UNKNOWN_INTERFACE}
     if unknown:
         own_address = f"$(getent ahosts {shlex.quote(node.address)} | awk '{{print $1; exit}}')"
@@ -37,3 +45,20 @@ def _command(cluster: Cluster, name: str, service: Service) -> str:
         for part in by_flag(container_argv(cluster, name, service))
     ]
     return "\n".join([*lines, " \\\n    ".join(parts)])
+
+
+def _fed(command: str, text: str) -> str:
+    end = "END"
+    while end in text.splitlines():
+        end += "_"
+    return f"{command} <<'{end}'\n{text}{end}"
+
+
+def _gateway_secrets(cluster: Cluster) -> list[str]:
+    lines = []
+    if keyed(cluster.inventory):
+        lines.append(f"# First put this line in {nginx.KEY_FILE}, with the key as a regular expression:")
+        lines.append(f"#   {nginx.key_file('KEY').strip()}")
+    if cluster.inventory.settings.tls_certificate:
+        lines.append(f"# First put the certificate and its key in {nginx.TLS_FILE}.")
+    return lines

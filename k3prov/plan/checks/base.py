@@ -11,7 +11,7 @@ FINDING_IDS = frozenset(
     for name in (
         *("fit", "hardware", "strategy", "minimum", "feature", "offload", "placeholder"),
         *("parallel", "interconnect", "setting", "uniform", "ports", "router", "api_key", "groups"),
-        *("tp_size", "pp_image", "dspark_pp", "offload_pp", "fp8_kv", "backend"),
+        *("tp_size", "pp_image", "dspark_pp", "offload_pp", "fp8_kv", "backend", "certificate"),
     )
 )
 

@@ -2,9 +2,10 @@
 
 from collections import Counter
 from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 from math import ceil
 
-from k3prov.access import keyed
+from k3prov.access import keyed, tls
 from k3prov.inventory.model import Inventory
 from k3prov.plan.checks.base import Findings, fail, warn
 from k3prov.plan.fit.estimate import wanted_context
@@ -22,6 +23,7 @@ _SHARED_FLAGS = (
     *("--decode-context-parallel-size", "--max-model-len", "--kv-cache-dtype", "--data-parallel-hybrid-lb"),
     *("--master-addr", "--master-port", "--data-parallel-address", "--data-parallel-rpc-port"),
 )
+_NOTICE = timedelta(days=14)
 _LOOPBACK = ("127.", "localhost", "::1")
 
 
@@ -96,6 +98,23 @@ def api_key(inventory: Inventory) -> Findings:
     if not keyed(inventory):
         found, need = "no k3prov_api_key", "one, or all who can reach the hosts can use the model"
         yield warn("plan.api_key", found, need, "Set k3prov_api_key, from Ansible Vault.")
+
+
+def certificate(inventory: Inventory) -> Findings:
+    identity, now = tls.load(inventory.settings), datetime.now(UTC)
+    if identity is None:
+        return
+    need = f"one that holds for {_NOTICE.days} more days"
+    fix = "Put a new one where k3prov_tls_certificate points, and apply. No engine restarts for it."
+    if now < identity.starts:
+        yield fail(
+            "plan.certificate", f"a certificate from {identity.starts:%Y-%m-%d %H:%M} UTC on", need, fix
+        )
+    elif identity.ends - now < _NOTICE:
+        verdict = fail if now > identity.ends else warn
+        yield verdict(
+            "plan.certificate", f"a certificate until {identity.ends:%Y-%m-%d %H:%M} UTC", need, fix
+        )
 
 
 def minimum_size(engines: Engines) -> Findings:
