@@ -1,16 +1,16 @@
 """The life of a deployment with the stand-in engine, on three hosts that the tests share."""
 
 import json
-import urllib.request
+import urllib.error
 
 import pytest
 
 from tests import lab
+from tests.in_lab.asking import chat, engine, unit
 from tests.in_lab.support import booted, standin_inventory
 from tests.support import k3prov, k3prov_json
 
 PAIR = {"vllm": ["n1", "n2"]}
-DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 @pytest.fixture(scope="module")
@@ -26,28 +26,6 @@ def cluster(hosts, tmp_path):
     for host in hosts.hosts:
         left = f"systemctl list-units -a --no-legend 'k3prov-*'; {host.kind} ps -aq; ls -d /etc/k3prov"
         assert hosts.run(host.name, left).stdout == ""
-
-
-def fetch(url, body=None, key=None):
-    headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {key}"} if key else {})
-    request = urllib.request.Request(url, body and json.dumps(body).encode(), headers)
-    with DIRECT.open(request, timeout=30) as response:
-        return json.load(response)
-
-
-def chat(endpoint, key=None):
-    body = {"model": lab.MODEL_ID, "messages": [{"role": "user", "content": "Hello"}]}
-    return fetch(f"{endpoint}/chat/completions", body, key)["choices"][0]["message"]["content"]
-
-
-def unit(cluster, host, service, field):
-    return cluster.run(host, f"systemctl show --value -p {field} k3prov-{service}").stdout.strip()
-
-
-def engine(cluster, host, key=None):
-    """What the stand-in on a host says of itself."""
-    state = json.loads(cluster.run(host, "cat /etc/k3prov/deployment.json").stdout)
-    return fetch(f"http://{state['address']}:{state['services']['vllm']['http_port']}/standin", key=key)
 
 
 def test_text_and_secrets_arrive_whole_by_sudo_and_a_change_needs_a_yes(cluster, tmp_path):

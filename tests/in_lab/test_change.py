@@ -1,0 +1,160 @@
+"""Changing what serves: two replicas of the stand-in behind the real router."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+from contextlib import contextmanager
+
+import pytest
+
+from tests import lab
+from tests.in_lab.asking import chat, constant_load, engine, fetch, unit
+from tests.in_lab.support import booted, standin_inventory
+from tests.shared import ROOT
+from tests.support import BIN, k3prov, k3prov_json
+
+pytestmark = pytest.mark.slow
+REPLICAS = {"vllm": ["n1", "n2"]}
+ROUTED = {"replicas": 2, "router_image": lab.ROUTER_IMAGE, "group": ["text"]}
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with booted("docker", "podman", images=("standin", "router")) as hosts:
+        yield hosts
+
+
+@pytest.fixture
+def inventory(cluster, tmp_path):
+    """Each test starts from whatever the last one left, as an operator would."""
+    path = standin_inventory(cluster, tmp_path, REPLICAS, **ROUTED)
+    k3prov("apply", "-i", path, "--yes")
+    return path
+
+
+def flags(*words):
+    return "-e", json.dumps({"k3prov_extra_args": words})
+
+
+def launches(cluster, service="vllm", hosts=("n1", "n2")):
+    return [unit(cluster, host, service, "InvocationID") for host in hosts]
+
+
+def endpoint(cluster):
+    return f"http://{cluster.host('n1').address}:8000/v1"
+
+
+def workers(cluster):
+    return len(fetch(endpoint(cluster).replace("/v1", "/list_workers"))["urls"])
+
+
+def marks(cluster):
+    return [
+        [word for word in engine(cluster, host)["argv"] if word.startswith("--mark")] for host in ("n1", "n2")
+    ]
+
+
+def test_a_rolling_change_and_its_rollback_lose_no_request(cluster, inventory):
+    router = launches(cluster, "router", ["n1"])
+    preview = k3prov("apply", "-i", inventory, *flags("--mark-new"), "--check", "--diff").stdout
+    assert "+    --mark-new" in preview
+    assert "One at a time, each drained first: engine-1, engine-2. engine-1 must pass smoke first." in preview
+    with constant_load(endpoint(cluster), seconds=8) as outcomes:
+        assert k3prov_json("apply", "-i", inventory, *flags("--mark-new"), "--yes")["engines"] == [
+            "engine-1",
+            "engine-2",
+        ]
+        assert marks(cluster) == [["--mark-new"]] * 2
+        assert k3prov_json("rollback", "-i", inventory, expect=1)["needs_yes"]
+        assert k3prov_json("rollback", "-i", inventory, "--yes")["engines"] == ["engine-1", "engine-2"]
+    assert len(outcomes) > 8
+    assert [outcome for outcome in outcomes if outcome] == []
+    assert (marks(cluster), workers(cluster), launches(cluster, "router", ["n1"])) == ([[], []], 2, router)
+    assert not k3prov_json("apply", "-i", inventory)["changed"]
+
+
+def test_a_bad_change_ends_on_the_old_launch_with_its_cause(cluster, inventory):
+    before = launches(cluster)
+    assert (
+        "--no-such-flag"
+        in k3prov("apply", "-i", inventory, *flags("--no-such-flag"), "--yes", expect=1).stdout
+    )
+    assert launches(cluster) == before
+
+    failed = k3prov_json("apply", "-i", inventory, *flags("--standin-exit"), "--yes", expect=1)
+    assert (failed["rolled_back"], failed["causes"][0]["host"]) == (True, "n1")
+    assert "out of memory" in failed["causes"][0]["line"]
+
+    noisy = k3prov("apply", "-i", inventory, *flags("--standin-fail", "noise"), "--yes", expect=1).stdout
+    assert "engine-1 started, but did not pass smoke" in noisy
+    assert "Rolled back: the last good launch serves again on engine-1.\nNot touched: engine-2." in noisy
+    assert (launches(cluster)[1], workers(cluster)) == (before[1], 2)
+    assert not k3prov_json("apply", "-i", inventory)["changed"]
+
+
+def test_a_failed_launch_can_be_left_for_study_and_one_engine_restarted(cluster, inventory):
+    before = launches(cluster)
+    left = k3prov_json("apply", "-i", inventory, *flags("--standin-exit"), "--yes", "--no-rollback", expect=1)
+    assert (left["rolled_back"], unit(cluster, "n1", "vllm", "ActiveState")) == (False, "failed")
+    assert "Paris" in chat(endpoint(cluster))
+    assert k3prov_json("rollback", "-i", inventory)["engines"] == ["engine-1"]
+    after = launches(cluster)
+    assert (after[1], workers(cluster)) == (before[1], 2)
+    k3prov("restart", "-i", inventory, "--engine", "engine-2", "--yes")
+    assert [old == new for old, new in zip(after, launches(cluster), strict=True)] == [True, False]
+
+
+@contextmanager
+def stopped_at(task, inventory, *arguments):
+    """An apply that is frozen as it begins a task, and killed at the end."""
+    argv = [BIN / "ansible-playbook", "-i", inventory, ROOT / "playbooks/apply.yml", "-e", "k3prov_yes=true"]
+    with subprocess.Popen(
+        [*argv, *arguments],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        env=os.environ | {"PYTHONUNBUFFERED": "1"},
+        cwd=inventory.parent,
+    ) as run:
+        try:
+            assert any(re.match(rf"TASK \[.*{task}", line) for line in run.stdout), f"no task {task}"
+            run.send_signal(signal.SIGSTOP)
+            yield
+        finally:
+            run.kill()
+
+
+def test_two_applies_cannot_interleave(cluster, inventory):
+    before = launches(cluster)
+    with stopped_at("Hosts are marked as changing", inventory, *flags("--mark-first")):
+        second = k3prov_json("apply", "-i", inventory, *flags("--mark-second"), "--yes", expect=1)
+        assert "is changing these hosts" in second["error"]
+        assert launches(cluster) == before
+
+
+STAGES = [
+    "Lock is taken on the others",
+    "Requests have ended",
+    "Services are started",
+    "A real completion comes back",
+    "Routers send requests to the engines",
+    "Lock is free",
+]
+
+
+@pytest.mark.parametrize("task", STAGES)
+def test_an_apply_that_is_killed_is_finished_by_the_next(task, cluster, tmp_path):
+    inventory, mark = standin_inventory(cluster, tmp_path, REPLICAS, **ROUTED), f"--mark-{STAGES.index(task)}"
+    if not unit(cluster, "n1", "router", "InvocationID"):
+        k3prov("apply", "-i", inventory)
+    with stopped_at(task, inventory, *flags(mark)):
+        pass
+    assert "Paris" in chat(endpoint(cluster))
+    k3prov("apply", "-i", inventory, *flags(mark), "--yes")
+    assert (marks(cluster), workers(cluster)) == ([[mark]] * 2, 2)
+    for host in ("n1", "n2"):
+        assert not json.loads(cluster.run(host, "cat /var/lib/k3prov/launches.json").stdout)["unsettled"]
+        assert unit(cluster, host, "watchdog", "ActiveState") == "active"
