@@ -65,6 +65,9 @@ def roll_back(hosts: Mapping[str, Memory], engine: str | None, timeout: int) -> 
     kept = {host: ledger.launches for host, ledger in ledgers.items() if ledger.launches}
     if unsettled := [host for host in kept if not is_settled(now.hosts[host])]:
         launches = _with_peers(hosts, {host: kept[host][-1] for host in unsettled})
+        # The hosts that it had finished with go back too.
+        unfinished = {ledgers[host].about for host in unsettled}
+        launches |= {host: own[-2] for host, own in kept.items() if own[1:] and own[-1].serial in unfinished}
     else:
         newest = max((own[-1].serial for own in kept.values()), default=0)
         reached = [host for host, own in kept.items() if own[-1].serial == newest]

@@ -28,6 +28,7 @@ class Launch:
 class Ledger:
     launches: tuple[Launch, ...] = ()  # the newest last
     unsettled: bool = False  # a change began here, and has not been seen to serve
+    about: int | None = None  # the serial of the launch that it makes, or takes back
 
     @property
     def last_good(self) -> Launch | None:
@@ -48,7 +49,7 @@ def read_ledger(deployed: Deployed) -> Ledger:
         launches = (
             Launch(one["serial"], one["plan"], one["digest"], one["pins"]) for one in data["launches"]
         )
-        return Ledger(tuple(launches), bool(data["unsettled"]))
+        return Ledger(tuple(launches), bool(data["unsettled"]), data.get("about"))
     except (ValueError, LookupError, TypeError):
         return Ledger()
 

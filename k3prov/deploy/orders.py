@@ -29,13 +29,14 @@ def turn_back(rollout: Rollout, host: str) -> Order:
     return {"write": rollout.notes} | back
 
 
-def begin(wave: Wave, host: str) -> Order:
+def begin(rollout: Rollout, wave: Wave, host: str) -> Order:
     """Every watchdog of an engine stops before any rank does, or it would start the rank again."""
     watchdog = [name for name in wave.steps[host].stop if name == paths.WATCHDOG]
     return {
         "expect": wave.before[host],
         "begin": True,
         "serving": host in wave.serving,
+        "about": rollout.keep and rollout.keep.serial,
         "stop": _units(watchdog),
     }
 

@@ -42,7 +42,7 @@ class ActionModule(Changing):
         match step:
             case "begin":
                 self.scratch.put("run", "wave", arguments["wave"])
-                order = orders.begin(wave, host)
+                order = orders.begin(self.rollout, wave, host)
             case "change":
                 order = orders.change(self.rollout, wave, host)
                 if "restore" not in order:

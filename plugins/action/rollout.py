@@ -59,7 +59,7 @@ class ActionModule(Concluding):
         if rollout.keep:
             pins = {"image": image.pins_in_use(cluster), "weights": weights.pins_in_use(cluster)}
             rollout = replace(rollout, keep=replace(rollout.keep, pins=pins))
-        if self.inventory.recorded or self.inventory.options.out:
+        if goal == "present" and (self.inventory.recorded or self.inventory.options.out):
             render(self.out, {host: host_files(cluster, host) for host in rollout.steps})
         unstaged = not (staged or self.inventory.recorded) and (
             image.pending(cluster) or weights.pending(cluster)

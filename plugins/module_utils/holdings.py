@@ -88,6 +88,7 @@ class Ledger:
         )
         self.launches: list[dict[str, Any]] = stored["launches"] if whole else []
         self.unsettled = bool(stored.get("unsettled"))
+        self.about: int | None = stored.get("about")
 
     def keep(self, launch: dict[str, Any], empty: bool = False) -> None:
         held = {"files": {} if empty else files(), "secrets": {} if empty else secrets()}
@@ -96,13 +97,16 @@ class Ledger:
         self.launches = [*earlier, {**launch, "digest": digest(held["files"])}][-KEPT:]
 
     def forget_after(self, serial: int) -> None:
+        self.about = max(
+            (one["serial"] for one in self.launches if one["serial"] > serial), default=self.about
+        )
         self.launches = [one for one in self.launches if one["serial"] <= serial]
 
     def kept(self, serial: int) -> dict[str, Any]:
         return read_json(self._path(serial))
 
     def save(self) -> None:
-        index = {"format": 1, "unsettled": self.unsettled, "launches": self.launches}
+        index = {"format": 1, "unsettled": self.unsettled, "about": self.about, "launches": self.launches}
         if self.launches:
             write(f"{NOTES}/launches.json", json.dumps(index, indent=2) + "\n")
         else:

@@ -118,7 +118,7 @@ def take(step: dict[str, Any], secrets: dict[str, str]) -> dict[str, Any]:
             ledger.keep({"serial": 0, "plan": "", "pins": {}}, empty=not step["serving"])
         if step.get("back_to") is not None:
             ledger.forget_after(step["back_to"])
-        ledger.unsettled = True
+        ledger.unsettled, ledger.about = True, step.get("about") or ledger.about
         ledger.save()
     change(step, secrets, ledger)
     if step.get("only_secrets") is not None:
@@ -129,7 +129,7 @@ def take(step: dict[str, Any], secrets: dict[str, str]) -> dict[str, Any]:
     if step.get("forget"):
         ledger.launches = []
     if step.get("settle") or step.get("forget"):
-        ledger.unsettled = False
+        ledger.unsettled, ledger.about = False, None
         ledger.save()
         holdings.tidy()
     return {}

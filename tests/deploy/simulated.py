@@ -112,7 +112,7 @@ class Hosts(dict):
                 self._order(host, orders.turn_back(rollout, host))
         for wave in rollout.waves:
             for host in wave.steps:
-                self._order(host, orders.begin(wave, host))
+                self._order(host, orders.begin(rollout, wave, host))
             for host, told in wave.routing.items():
                 self[host].workers -= set(told.leave)
             for host, steps in wave.steps.items():

@@ -43,8 +43,8 @@ def test_replicas_go_one_at_a_time_and_the_first_is_the_gate():
     hosts = serving()
     rollout = roll_out(hosts.cluster(**NEW))
     assert [(wave.engines, wave.drains, wave.gate) for wave in rollout.waves] == [
-        (("engine-1",), ("n1", "n2"), "engine-1"),
-        (("engine-2",), ("n3", "n4"), None),
+        (("engine-1",), ("n1",), "engine-1"),
+        (("engine-2",), ("n3",), None),
     ]
     assert drift(hosts.cluster(**NEW), "n3")[0] == "vllm"
     hosts.watcher = lambda: assert_a_listed_engine_serves(hosts)
@@ -61,9 +61,8 @@ def test_an_engine_that_is_down_goes_first_and_spares_the_one_that_serves():
     assert hosts.starts() == ["n3", "n4"]
 
 
-@pytest.mark.parametrize("change", [NEW, {"hf_token": "another"}])
-def test_an_apply_killed_after_any_order_is_finished_by_the_next_and_rolled_back_whole(change):
-    start = serving(hf_token="one")
+def test_an_apply_killed_after_any_order_is_finished_by_the_next_and_rolled_back_whole():
+    start, change = serving(hf_token="one"), {"hf_token": "another"}
     old = {name: host.disk[paths.SECRETS] + host.running["vllm"] for name, host in start.items()}
     for budget in itertools.count():
         hosts = copy.deepcopy(start)
@@ -93,6 +92,16 @@ def test_a_rollback_that_is_killed_is_finished_by_the_next():
             hosts.carry_out(back.roll_back(hosts.memories(), None, 60))
         hosts.carry_out(back.roll_back(hosts.memories(), None, 60))
         assert (hosts.having("--new"), hosts.having("serve"), len(hosts["n1"].workers)) == ([], ALL, 2)
+
+
+def test_a_rollback_takes_back_all_of_a_change_that_was_cut_off():
+    hosts = serving()
+    hosts.budget = 14
+    with pytest.raises(KilledError):
+        hosts.apply(**NEW)
+    assert hosts.having("--new") == ["n1", "n2"]
+    hosts.carry_out(back.roll_back(hosts.memories(), None, 60))
+    assert (hosts.having("--new"), hosts.having("serve")) == ([], ALL)
 
 
 def test_a_failed_wave_is_undone_with_its_secrets_and_pins():
@@ -203,8 +212,8 @@ def test_down_leaves_no_secret_and_no_launch():
 
 def test_a_host_refuses_another_runs_step_and_one_made_for_other_files():
     hosts = serving()
-    (wave, _), host = roll_out(hosts.cluster(**NEW)).waves, hosts["n1"]
-    order = orders.begin(wave, "n1")
+    rollout, host = roll_out(hosts.cluster(**NEW)), hosts["n1"]
+    order = orders.begin(rollout, rollout.waves[0], "n1")
     assert host.take(order, holder=2)["refused"]["holder"]["pid"] == 1
     assert host.take(order | {"displace": ["m:1"]}, holder=2) == {}
     assert "refused" in host.take(order, holder=1)

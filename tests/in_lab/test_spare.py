@@ -10,7 +10,7 @@ from tests.in_lab.support import booted, standin_inventory
 from tests.support import k3prov, k3prov_json
 
 pytestmark = pytest.mark.slow
-CUT_OFF = "nft add table inet gone; nft 'add chain inet gone in { type filter hook input priority -9; policy drop; }'"
+CUT_OFF = "ip link set eth0 down"
 
 
 def test_a_spare_takes_a_dead_heads_place_and_its_return_disturbs_nothing(tmp_path):
