@@ -17,6 +17,7 @@ def render_page(kind: str, document: dict[str, Any], headline: str) -> str:
     environment = Environment(
         loader=PackageLoader("k3prov.page"),
         autoescape=True,
+        finalize=_without_controls,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -25,4 +26,9 @@ def render_page(kind: str, document: dict[str, Any], headline: str) -> str:
         figures=figures, targets=targets, row_cells=row_cells, charts=charts, command=shlex.join
     )
     page = environment.get_template(f"{kind}.html.j2").render(kind=kind, run=document, headline=headline)
-    return printable(page).encode(errors="replace").decode()
+    return page.encode(errors="replace").decode()
+
+
+def _without_controls(value: object) -> object:
+    """Value by value: on the whole page, half an escape sequence would swallow the tag that follows it."""
+    return printable(value) if isinstance(value, str) and not hasattr(value, "__html__") else value

@@ -85,12 +85,14 @@ def test_one_bad_engine_fails_the_run_and_the_hosts_are_heard(serve):
 
 
 def test_a_models_words_stay_text_in_every_file(serve, smoke, tmp_path):
-    server = serve(faults={"short": Say(f"{MARKED_UP} \x1b[2J\x00\ud83d\uffff", reasoning=MARKED_UP)})
+    server = serve(faults={"short": Say(f"{MARKED_UP} \x1b[2J\x00\ud83d\uffff\x1b[", reasoning=MARKED_UP)})
     document = smoke(server.url, "--group", "text", "--out", "a b", "--junit", "junit.xml", expect=1)
     assert json.loads((tmp_path / "a b/smoke.json").read_text()) == document
     page = Page(tmp_path / "a b/smoke.html")
     assert page.stands_alone()
     assert page.text.count(MARKED_UP) == 4
+    assert page.tags.count("pre") == (tmp_path / "a b/smoke.html").read_text().count("</pre>")
+    assert "\x1b" not in page.text
     suites = ElementTree.parse(tmp_path / "junit.xml").getroot()
     assert (suites.get("tests"), suites.get("failures")) == ("2", "2")
     assert MARKED_UP in suites.find(".//failure").text
