@@ -96,6 +96,8 @@ def groups(now: Standing, change: Change, together: bool) -> list[Group]:
     # With several routers, clients always have one that is up.
     alone = [{host: change.parts[host]} for host in rest if hurts({host: front[host]})]
     quiet = {host: change.parts[host] for host in rest if not hurts({host: front[host]})}
+    # A new router must be let in before it is waited for.
+    quiet |= {h: {paths.FIREWALL} for parts in alone for h in parts if paths.FIREWALL in steps[h].reload}
     return [
         *(Group(parts, True) for parts in (cold, *warm) if parts),
         *(Group(parts, False) for parts in (quiet, *alone) if parts),

@@ -1,6 +1,7 @@
 """A validated inventory. It holds the names of secrets, never their values."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from k3prov.inventory.settings import Options, Settings
 
@@ -31,7 +32,7 @@ class Inventory:
     def pools(self) -> dict[str, tuple[str, ...]]:
         return {name: self.groups[name] for name in POOLS if name in self.groups}
 
-    @property
+    @cached_property
     def gpu_hosts(self) -> tuple[str, ...]:
         """The hosts that run an engine or stand by to."""
         return tuple(name for group in (*POOLS, "spare") for name in self.groups.get(group, ()))

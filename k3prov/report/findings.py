@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 
 from k3prov.cluster import Cluster
 from k3prov.facts.amd import Amd
@@ -100,7 +99,7 @@ def check_report(cluster: Cluster, findings: Sequence[Finding], *, before_apply:
         RECORDED if cluster.inventory.recorded else None,
         headline,
     )
-    document = {"ok": not blocking, "findings": [asdict(finding) for finding in findings]}
+    document = {"ok": not blocking, "findings": [vars(finding) for finding in findings]}
     return Report(FALLS_SHORT if blocking else DONE, headline, text, document)
 
 

@@ -56,6 +56,10 @@ class ActionModule(Concluding):
     def _to_plan(self, goal: str, staged: bool) -> Result:
         cluster = self.cluster
         rollout = roll_out(cluster, trial=goal == "trial")
+        if any(wave.gate for wave in rollout.waves):
+            from k3prov.accept.inputs import check_inputs  # slow to import, and seldom needed
+
+            check_inputs(self.inventory.options)
         if rollout.keep:
             pins = {"image": image.pins_in_use(cluster), "weights": weights.pins_in_use(cluster)}
             rollout = replace(rollout, keep=replace(rollout.keep, pins=pins))

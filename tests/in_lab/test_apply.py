@@ -11,11 +11,12 @@ from tests.in_lab.support import booted, standin_inventory
 from tests.support import k3prov, k3prov_json
 
 PAIR = {"vllm": ["n1", "n2"]}
+KEYED = {"router_image": lab.ROUTER_IMAGE, "gateway_image": lab.GATEWAY_IMAGE, "api_key": "s3cr3t-key"}
 
 
 @pytest.fixture(scope="module")
 def hosts():
-    with booted("docker", "podman", "podman", images=("standin", "router")) as cluster:
+    with booted("docker", "podman", "podman", images=("standin", "router", "gateway")) as cluster:
         yield cluster
 
 
@@ -37,6 +38,7 @@ def test_text_and_secrets_arrive_whole_by_sudo_and_a_change_needs_a_yes(cluster,
         PAIR,
         {"ansible_user": lab.OPERATOR},
         api_key=key,
+        gateway_image=lab.GATEWAY_IMAGE,
         extra_args=[word for index, text in enumerate(awkward) for word in (f"--note-{index}", text)],
         extra_env={"AWKWARD": awkward[0]},
     )
@@ -101,7 +103,7 @@ def test_a_launch_without_a_completion_fails(settings, said, cluster, tmp_path):
 
 
 def test_real_vllm_router_spreads_requests_over_two_replicas(cluster, tmp_path):
-    settings = {"replicas": 2, "router_image": lab.ROUTER_IMAGE, "api_key": "s3cr3t-key"}
+    settings = {"replicas": 2} | KEYED
     inventory = standin_inventory(cluster, tmp_path, PAIR, **settings)
     endpoint = k3prov_json("apply", "-i", inventory)["endpoint"]
     assert endpoint == f"http://{cluster.host('n1').address}:8000/v1"
@@ -119,7 +121,7 @@ def test_real_vllm_router_spreads_requests_over_two_replicas(cluster, tmp_path):
 
 def test_prefill_and_decode_start_before_their_router_and_answer_through_it(cluster, tmp_path):
     groups = {"prefill": ["n1"], "decode": ["n2"], "router": ["n3"]}
-    settings = {"router_image": lab.ROUTER_IMAGE, "extra_env": {"STANDIN_LOAD_S": 4}, "api_key": "s3cr3t-key"}
+    settings = {"extra_env": {"STANDIN_LOAD_S": 4}} | KEYED
     inventory = standin_inventory(cluster, tmp_path, groups, **settings)
     assert k3prov_json("apply", "-i", inventory)["endpoint"] == f"http://{cluster.host('n3').address}:8000/v1"
     # Only a request through the router makes one engine prefill for the other.

@@ -23,6 +23,10 @@
     loop_var: vllm_phase
     label: "{{ vllm_phase.name }}"
 
+- name: First replica has passed smoke
+  ansible.builtin.include_tasks: gate.yml
+  when: vllm_wave.gate is not none
+
 - name: Routers send requests to the engines
   k3prov.cluster.change:
     step: join
