@@ -1,17 +1,19 @@
 """Each host is sshd in namespaces of its own, on an overlay of the lab's Debian tree."""
 
+import json
 import os
 import shutil
 import socket
 import subprocess
 import sys
-from collections.abc import Mapping
 from pathlib import Path
 
-from tests.lab import disk, network, trees
+from k3prov.probe.manifest import PODMAN_IMAGE_LIST
+from tests.lab import disk, environments, network, trees
 from tests.lab.host import Host
-from tests.lab.names import INTERFACE, MACHINE_ADDRESS
+from tests.lab.names import INTERFACE, MACHINE_ADDRESS, RECIPE, ROUTER_IMAGE, SOURCE, STANDIN_IMAGE
 from tests.lab.shell import LabError, call, wait_until
+from tests.support import write_inventory
 
 MAX_HOSTS = 18
 SCRATCH = Path("/mnt")
@@ -33,8 +35,8 @@ ip address add "$3" dev {INTERFACE}
 ip link set {INTERFACE} up
 ip link set lo up
 shift 3
-while [ $# -gt 0 ]; do mkdir -p ".$1"; mount --bind -o "$3" "$2" ".$1"; shift 3; done
-exec chroot . /usr/sbin/sshd -D -e -o LogLevel=ERROR
+while [ $# -gt 0 ]; do mkdir -p ".$1"; mount --bind -o ro "$2" ".$1"; shift 2; done
+exec chroot . /usr/sbin/sshd -D -e -o LogLevel=FATAL
 """
 
 
@@ -48,32 +50,35 @@ def isolate() -> None:
         call("ip", "link", "set", "lo", "up")
         os.environ["TMPDIR"] = str(SCRATCH)
         return
+    # The namespaces have no way out, so what is missing is built first.
+    trees.host()
+    environments.router()
     os.environ[_INSIDE] = "1"
     unshare = ["unshare", "--net", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child"]
     # The shell is process 1, and reaps the orphans.
     os.execvp("unshare", [*unshare, "sh", "-c", '"$@"; exit $?', "sh", sys.executable, *sys.orig_argv[1:]])
 
 
-def boot(count: int, read_only: Mapping[str, Path], shared: Mapping[str, Path]) -> list[Host]:
-    """Both mappings give the machine's folders by their path on every host."""
+def boot(count: int) -> list[Host]:
     if not os.environ.get(_INSIDE) or not 1 <= count <= MAX_HOSTS:
         raise LabError(f"a rack has 1 to {MAX_HOSTS} hosts, and boots only after isolate()")
     hosts = [Host(number, "podman", SCRATCH / "rack") for number in range(1, count + 1)]
-    binds = [
-        word
-        for mode, folders in (("ro", read_only), ("rw", shared))
-        for path, source in folders.items()
-        for word in (path, str(source), mode)
-    ]
+    binds = ["/opt/engine/standin", str(SOURCE / "standin"), "/opt/router", str(environments.router())]
+    images = [{"id": f"{n}" * 64, "names": [name]} for n, name in enumerate((STANDIN_IMAGE, ROUTER_IMAGE))]
     call("ip", "link", "add", network.BRIDGE, "type", "bridge")
     call("ip", "address", "add", f"{MACHINE_ADDRESS}/{network.NETWORK.prefixlen}", "dev", network.BRIDGE)
     call("ip", "link", "set", network.BRIDGE, "up")
     disk.make_key(hosts[0].key)
     for host in hosts:
         disk.prepare(host, hosts)
-        for folder in ("work", "root", "upper/usr/local/bin"):
+        for folder in ("work", "root", "upper/run/rack"):
             (host.folder / folder).mkdir(parents=True, exist_ok=True)
-        shutil.copy(Path(__file__).with_name("systemctl"), host.folder / "upper/usr/local/bin")
+        shutil.copytree(
+            Path(__file__).with_name("bin"), host.folder / "upper/usr/local/bin", dirs_exist_ok=True
+        )
+        listing = host.folder / f"upper{PODMAN_IMAGE_LIST}"
+        listing.parent.mkdir(parents=True)
+        listing.write_text(json.dumps(images))
         script = ["sh", "-ec", _BOOT, "sh", str(trees.host()), host.name]
         address = f"{host.address}/{network.NETWORK.prefixlen}"
         subprocess.Popen(["unshare", "--net", "--mount", "--uts", *script, address, *binds], cwd=host.folder)
@@ -82,20 +87,34 @@ def boot(count: int, read_only: Mapping[str, Path], shared: Mapping[str, Path]) 
     return hosts
 
 
+def inventory(hosts: list[Host], name: str, **settings: object) -> Path:
+    """Engines of two hosts. The stand-in engine needs no weights, and has no parser to try flags on."""
+    usual = {"hardware": "cpu", "recipe": RECIPE, "image": STANDIN_IMAGE, "router_image": ROUTER_IMAGE}
+    usual |= {"strategy": "tp_dp", "replicas": len(hosts) // 2, "stage_weights": False, "check_flags": False}
+    path: Path = write_inventory(SCRATCH / name, {h.name: h.variables for h in hosts}, **(usual | settings))
+    return path
+
+
+def unit_state(host: Host, name: str) -> Path:
+    """One of the files that the stand-ins keep."""
+    return host.folder / "upper/run/rack" / name
+
+
+def freeze(host: Host) -> None:
+    """It still takes logins, and then never answers, as with a hung disk."""
+    if host.run("echo 'sleep 600' > /root/.bashrc").returncode:
+        raise LabError(f"{host.name} could not be frozen")
+
+
+def cut_off(host: Host) -> None:
+    """Its packets vanish. The fixed neighbour entry keeps ARP from telling on it early."""
+    call("ip", "link", "set", host.name, "down")
+    call("ip", "neighbour", "replace", host.address, "lladdr", "02:00:00:00:00:01", "dev", network.BRIDGE)
+
+
 def _listens(host: Host) -> bool:
     try:
         with socket.create_connection((host.address, 22), timeout=2) as connection:
             return connection.recv(4) == b"SSH-"
     except OSError:
         return False
-
-
-def cpu_seconds() -> float:
-    """What the controller and all hosts have used so far."""
-    ticks = 0
-    for path in Path("/proc").glob("[0-9]*/stat"):
-        try:
-            ticks += sum(map(int, path.read_text().rpartition(")")[2].split()[11:15]))
-        except OSError:
-            continue
-    return ticks / os.sysconf("SC_CLK_TCK")
