@@ -154,6 +154,7 @@ def main() -> int:
         if reason := lab.unavailable():
             parser.error(f"{reason}. The rows help, recorded and thousand need no lab.")
         rack.isolate()
+        os.chdir(rack.SCRATCH)  # apply leaves files in its folder
     os.environ["ANSIBLE_PIPELINING"] = "true"
     run([K3PROV, "check", "-i", "demo"])  # so that Python's bytecode is cached
     met = [help_row()] if "help" in rows else []
