@@ -49,7 +49,7 @@ class Connection:
             http_client=self._http,
         )
         self._completions, self._models = self._sdk.chat.completions, self._sdk.models
-        self._counts = {"include_usage": True, _EACH_CHUNK: True}
+        self._counts: Any = {"include_usage": True, _EACH_CHUNK: True}
         # The SDK builds its types on first use, which would count as the server's time.
         sample: Any = {"choices": [{"delta": {"tool_calls": [{"function": {}}]}}], "usage": {}}
         ChatCompletionChunk.construct(**sample)

@@ -12,7 +12,7 @@ from k3prov.accept.inputs import read_image
 from k3prov.accept.reply import ReplyError
 
 QUESTION = "Write out all the text in this image, exactly as it stands, and nothing else."
-_LETTERS = "ACEFHKMNPRTWXY3479"  # none looks like another
+_LETTERS = "ACEFHMNPRTWXY3479"  # none looks like another, and no two touch
 _NO_VISION = re.compile(r"is not a multimodal model|At most 0 (image|vision)", re.IGNORECASE)
 
 
