@@ -3,10 +3,14 @@
   hosts: "{{ groups | default({}) | k3prov.cluster.members }}"
   gather_facts: false
   strategy: ansible.builtin.linear
-  roles:
-    - role: k3prov.cluster.probe
-      probe_read: status
   tasks:
+    - name: Hosts are read
+      ansible.builtin.import_role:
+        name: k3prov.cluster.probe
+        rolespec_validate: false
+      vars:
+        probe_read: status
+
     - name: Journals are read
       k3prov.cluster.journal:
       register: _diagnose_journals

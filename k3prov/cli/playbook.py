@@ -11,6 +11,7 @@ from typing import Any
 
 from ansible_runner import Runner, RunnerConfig
 
+from k3prov.cli import site
 from k3prov.cli.interrupt import Interrupt
 from k3prov.cli.locate import collection
 from k3prov.cli.progress import Progress
@@ -104,6 +105,7 @@ def _config(command: str, request: Request, private: Path, handover: Path) -> Ru
     for flag, prompt, password in (
         ("--ask-become-pass", r"^BECOME password.*:\s*$", request.become_password),
         ("--ask-vault-pass", r"^Vault password.*:\s*$", request.vault_password),
+        ("--ask-pass", r"^SSH password.*:\s*$", site.ssh_password()),
     ):
         if password is not None:
             arguments.append(flag)
@@ -119,6 +121,7 @@ def _config(command: str, request: Request, private: Path, handover: Path) -> Ru
         passwords=passwords,
         envvars={
             HANDOVER: str(handover),
+            "ANSIBLE_CALLBACK_PLUGINS": site.callback_plugins(),
             "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "true",
             **({} if sys.stderr.isatty() and request.verbosity else {"ANSIBLE_NOCOLOR": "true"}),
         },

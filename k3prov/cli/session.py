@@ -9,6 +9,7 @@ from typing import Any
 
 import click
 
+from k3prov.cli import site
 from k3prov.cli.outcome import conclude
 from k3prov.cli.request import Request, make_request
 from k3prov.report import WRONG_INPUT, Report, falls_short, printable
@@ -30,7 +31,7 @@ def execute(command: str, **given: Any) -> int:
         os.environ["LC_ALL"] = "C.UTF-8"
 
     def work() -> Report:
-        request = make_request(given)
+        request = make_request(given | site.questions(connects=not given.get("offline")))
         with tempfile.TemporaryDirectory(prefix="k3prov-") as private:
             return _report(command, request, Path(private), given)
 

@@ -13,7 +13,7 @@ from ..plugin_utils.action import Action, Result
 from ..plugin_utils.remote import Remote
 
 # isort: split
-from k3prov.codec import encode
+from k3prov.codec import decode, encode
 from k3prov.diagnose import follow
 from k3prov.diagnose.collect import read_journals, recorded_journals
 from k3prov.errors import InputError
@@ -26,13 +26,13 @@ class ActionModule(Action):
 
     def work(self, arguments: Mapping[str, Any]) -> Result:
         host = self.vars["inventory_hostname"]
-        seen = self.probed[host]
+        seen = decode(self.vars["_probe_host"]["found"])
         if arguments["follow"]:
             self._follow(host, seen)
             return {}
         if isinstance(seen, Unread):
             return {"found": encode(seen)}
-        if recording := self.inventory.hosts[host].settings.recording:
+        if recording := self.host(host).settings.recording:
             return {"found": encode(recorded_journals(load_recording(recording)))}
         recovery = recovery_of(seen.deployed)
         return {"found": encode(read_journals(Remote(self, host), seen, recovery.logs if recovery else None))}
