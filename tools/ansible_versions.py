@@ -33,7 +33,7 @@ def newest_python(work: Path) -> str:
 def passes(python: str, requirement: str, wheel: Path, folder: Path) -> bool:
     call(python, "-m", "venv", folder)
     call(folder / "bin/pip", "install", "--quiet", wheel, requirement, "pytest", "hypothesis")
-    shown = "import sys; from ansible.release import __version__ as v; print('ansible-core', v, 'on', sys.version)"
+    shown = "import sys, ansible.release as core; print('ansible-core', core.__version__, 'on', sys.version)"
     call(folder / "bin/python", "-c", shown)
     command = [str(folder / "bin/python"), "-m", "pytest", "-q", *(sys.argv[1:] or TESTS)]
     return subprocess.run(command, cwd=ROOT, check=False).returncode == 0

@@ -78,6 +78,9 @@ def _before(one: Clue, other: Clue) -> bool:
 
 
 def _first(clues: list[Clue]) -> Clue:
+    # NCCL's general error may come before the line that explains it.
+    if any(clue.signature.id in ("roce-wrong-gid", "rdma-error", "peer-unreachable") for clue in clues):
+        clues = [clue for clue in clues if clue.signature.id != "nccl-error"]
     best = min(clue.weight for clue in clues)
     # A process that is killed or aborts says less than an exception that came before it.
     vague = ("process-killed", "native-crash")

@@ -17,6 +17,8 @@ from k3prov.recovery.status import Recovery, recovery_of
 
 _STAMPED = re.compile(r"(\d{4}-\d\d-\d\dT[\d:.,]+(?:Z|[+-][\d:]+)) (?:\S+ \S+: )?")
 _OF_THE_KERNEL = ("xid-", "nvlink-error", "amd-gpu-reset", "host-out-of-memory", "driver-library-mismatch")
+_UNTIL_RESET = ("xid-79-off-the-bus", "xid-119-gsp-timeout", "xid-hardware")  # these fail later runs too
+_NEAR_S = 60
 
 
 def diagnose_hosts(
@@ -55,7 +57,7 @@ def _engine(
         for service in read[host].lines
         if service == "vllm" or (service not in apart and service in look.deployed.units)
     ]
-    latest, previous = [log[-1] for log in logs], [log[-2] for log in logs if len(log) > 1]
+    latest, previous = [log[-1] for log in logs], [log[-2] for log in logs if len(log) > 1 and log[-2].marks]
     if not any(run.failed for run in previous):
         kept = [_runs(host, read[host], KEPT)[-1] for host in ranks]
         previous = kept if any(run.failed for run in kept) else previous
@@ -94,16 +96,21 @@ def _engine(
 
 
 def _with_kernel(runs: list[Run], beside: list[Clue], kernel: list[Clue], until: float | None) -> list[Clue]:
-    """What the kernel said during these runs. Some other process may be the one that it killed."""
     began = min((run.began for run in runs if run.began), default=0)
-    during = [c for c in kernel if c.time is None or (began <= c.time and (until is None or c.time < until))]
-    failed = [clue.time for run in runs for clue in run.clues if clue.weight < Weight.SLOW and clue.time]
-    counted = [
-        clue
-        for clue in during
-        if clue.signature.id != "host-out-of-memory" or any(abs((clue.time or 0) - t) < 60 for t in failed)
-    ]
-    return blame(runs, [*counted, *beside])
+    failed = [clue for run in runs for clue in run.clues if clue.weight < Weight.SLOW]
+
+    def counts(event: Clue) -> bool:
+        if event.time is None:
+            return True
+        if until is not None and event.time >= until:
+            return False
+        if event.signature.id == "host-out-of-memory":
+            # Some other process may be the one that was killed.
+            return any(abs(event.time - (clue.time or 0)) < _NEAR_S for clue in failed)
+        unexplained = bool(failed) and all(clue.signature.kind != "fault" for clue in failed)
+        return event.time >= began or (unexplained and event.signature.id in _UNTIL_RESET)
+
+    return blame(runs, [*filter(counts, kernel), *beside])
 
 
 def _standing(ranks: dict[str, Observation]) -> list[Clue]:

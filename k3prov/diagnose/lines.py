@@ -94,6 +94,7 @@ def parse(raw: str, time: float | None = None) -> Line:
         or bool(_TORCH_WARNING.search(prefix[0]) or _PYTHON_WARNING.search(message, 0, 300))
         or (prefix["level"] is None and bool(re.search(r"\bWARNING \d\d-\d\d ", message[:200])))
         or "retrying" in message.lower()
+        or "NCCL INFO " in message
     )
     return Line(text, message, host, _time(text[:200]) if time is None else time, passing)
 

@@ -114,9 +114,11 @@ class Scan:
             run.began = run.began or self._time
         run.marks |= marks
         served = "progress" in marks and _TOKENS.search(line.message) is not None
-        if served or marks & {"ready", "milestone"}:
-            self._went_on(run, wholly=served or "ready" in marks)
-        if marks & {"dying", "handled"}:
+        if served or "ready" in marks:
+            run.ready, run.went_on = True, self._time
+        if served or marks & {"ready", "warm", "milestone"}:
+            self._went_on(run, wholly=served or "milestone" not in marks)
+        if marks & {"dying", "handled"} and self._announced != "dying":
             self._announced = "dying" if "dying" in marks else "handled"
         self._in_traceback |= "traceback" in marks
         self._chained |= "chain" in marks and self._number - self._unknown_at <= _NEAR
@@ -127,8 +129,6 @@ class Scan:
 
     def _went_on(self, run: Run, wholly: bool) -> None:
         """A worker may load its weights after another has died, so only what is survivable is dropped."""
-        run.ready |= wholly
-        run.went_on = self._time if wholly else run.went_on
         if any(not clue.survivable and clue.weight < Weight.SLOW for clue in run.clues):
             return
         run.clues = [c for c in run.clues if not c.survivable or (c.signature.kind == "fault" and not wholly)]
@@ -157,7 +157,7 @@ class Scan:
                 weight = Weight.SYMPTOM  # raised while the wreck was cleared away
         elif line.passing and found.kind == "echo":
             return
-        if weight == Weight.FATAL and (survivable or "relayed" in marks):
+        if weight == Weight.FATAL and (survivable or "relayed" in marks) and not found.warns:
             weight = Weight.LIKELY
         clue = replace(self._clue(found, line, weight), survivable=survivable)
         if found.id == "exited":

@@ -23,6 +23,7 @@ class Signature:
     says: tuple[str, ...] = ()  # in lower case; a line needs one of them
     also: re.Pattern[str] | None = None  # and this, where it is given
     kind: Kind = "fault"
+    warns: bool = False  # vLLM logs it as a warning, yet it is the cause if the launch then fails
     times: int = 1  # for a stall: how often it must be said with no progress between
 
     def matches(self, lowered: str) -> bool:

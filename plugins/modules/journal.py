@@ -115,8 +115,7 @@ def excerpts(units: dict[str, str], kept: str | None, needles: list[bytes]) -> d
     found = {
         name: sift(output([*_STAMPED, limit, f"--unit={unit}"]), needles) for name, unit in units.items()
     }
-    # Unlike --dmesg, this match reaches back past a reboot.
-    kernel = sift(output([*_STAMPED, limit, "_TRANSPORT=kernel"]), needles)
+    kernel = sift(output([*_STAMPED, limit, "--dmesg"]), needles)
     kernel = kernel or sift(output(["dmesg", "--time-format=iso"]), needles)
     saved: list[str] = []
     if kept:

@@ -15,6 +15,7 @@ from tests.diagnose.support import (
 )
 
 SOCKET = "n1:7:7 [0] NCCL INFO Using network Socket"
+MNNVL = "Failed to initialize FlashInfer Allreduce norm fusion workspace with backend=mnnvl"
 CHAIN = "During handling of the above exception, another exception occurred:"
 
 HEALTHY = {
@@ -25,6 +26,7 @@ HEALTHY = {
         *logged("429 Client Error: Too Many Requests, retrying 1 of 2", level="ERROR"),
         *serves(5),
     ],
+    "a follower that warned": [*logged(MNNVL, OOM, level="WARNING"), *logged("Graph capturing finished")],
     "a refused request": [
         *serves(),
         *raised("ValueError: too long", 9, "APIServer", "Error in preprocessing prompt"),
@@ -97,6 +99,14 @@ def test_the_follower_is_blamed_for(case, tmp_path):
         (
             [*raised("RuntimeError: NCCL error: unhandled cuda error"), *raised("AttributeError: x")],
             ["nccl-error"],
+        ),
+        (
+            [*logged(MNNVL, level="WARNING"), *loads()[2:], *raised(OOM)],
+            ["flashinfer-mnnvl-on-ib", "gpu-out-of-memory"],
+        ),
+        (
+            ["DistBackendError: NCCL error in: a.cpp", "socketStartConnect: Connect to a failed"],
+            ["peer-unreachable"],
         ),
         ([SOCKET, *raised(OOM)], ["gpu-out-of-memory", "nccl-socket-fallback"]),
         (

@@ -39,6 +39,7 @@ LINES = {
     "native-crash": "Fatal Python error: Segmentation fault",
     "address-not-local": "zmq.error.ZMQError: Cannot assign requested address (addr='tcp://192.0.2.9:1')",
     "gpudirect-missing": "NCCL WARN Call to ibv_reg_mr_iova2 failed with error Bad address",
+    "rdma-error": "NCCL WARN NET/IB : Got completion from peer 192.0.2.2<1> with error 4, vendor err 81",
     "duplicate-gpu": "NCCL WARN Duplicate GPU detected : rank 0 and rank 1 both on CUDA device 1000",
     "peer-unreachable": "torch.distributed.DistStoreError: Timed out after 601 seconds waiting for clients. 8/16 clients joined.",
     "bad-flag": "vllm serve: error: argument --dtype: invalid choice: 'x'",

@@ -25,6 +25,7 @@ dspark-with-pipeline-parallel:
   cause: The model cannot be cut into pipeline stages. With K3 it is the DSpark draft model that cannot.
   fix: Take speculative decoding out of k3prov_features, or choose a strategy without pipeline parallelism. vLLM pull request 50514 allows the pair.
 flashinfer-mnnvl-on-ib:
+  warns: true
   says: [Failed to initialize FlashInfer Allreduce norm fusion workspace with backend=mnnvl]
   cause: vLLM chose an all-reduce that needs NVLink between the hosts, and they have none. A long hang or an out-of-memory error follows.
   fix: Set k3prov_interconnect to rdma, which sets VLLM_ALLREDUCE_USE_FLASHINFER=0 and pass_config.fuse_allreduce_rms=false.

@@ -1,6 +1,6 @@
 # Phrases that tell how a run goes. Case does not matter.
 
-# Lines that name errors, or quote a user's text, while nothing is wrong. Digits here match any number.
+# Lines that name errors, or quote a user's text, while nothing is wrong.
 harmless:
   - "expandable_segments: memory mapping failed with OOM"
   - Found ulimit of
@@ -30,10 +30,12 @@ milestone:
   - Starting to load model
   - Loading weights took
   - Model loading took
-  - Graph capturing finished
   - "GPU KV cache size:"
-  - "init engine (profile"
   - Resolved architecture
+# It has also got past its warnings. Followers never say more than this.
+warm:
+  - Graph capturing finished
+  - "init engine (profile"
 progress:
   - Avg generation throughput
 # The exception that follows ends a process.

@@ -50,6 +50,11 @@ roce-wrong-gid:
   also: 'retry_exc|(error|status)[ =]12\b|ibv_modify_qp'
   cause: RDMA packets got no answer. On RoCE, NCCL has most likely picked a link-local GID; otherwise a link or the peer is down.
   fix: Point NCCL_IB_HCA and NCCL_IB_GID_INDEX at a RoCE v2 GID with a routable address. k3prov check --deep tests each rail.
+rdma-error:
+  kind: symptom
+  says: [Got completion from peer, Got completion with error]
+  cause: An RDMA transfer ended in an error, on the card or the link that the line names.
+  fix: Run k3prov check --deep, which tests each rail. Local protection errors point to GPUDirect, or to ACS on the PCIe switches.
 peer-unreachable:
   kind: symptom
   says: [socketStartConnect, socketPollConnect, The client socket has timed out, The client socket has failed to connect, clients joined, Did not receive response from front-end]

@@ -55,6 +55,9 @@ engine-died:
     - died with exit code
     - engine core exited unexpectedly
     - process failed during
+    - "vllm.model_executor.models.registry']' returned non-zero"
+    - Error raised in subprocess
+    - failed to be inspected
   cause: The engine's core ended, and this log does not say why. It was killed, or the cause is in another rank's log or further up.
   fix: Diagnose the whole logs of all ranks together, and look in each host's journalctl -k for "Out of memory" or an Xid.
 exited:
