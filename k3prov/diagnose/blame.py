@@ -10,6 +10,9 @@ from k3prov.diagnose.signatures import signatures
 # vLLM stamps its lines to the second, and hosts' clocks differ a little.
 _SAME_TIME_S = 1.5
 _OTHERS_SHOWN = 4
+_STATED = 3  # a depth beyond every process's
+_WORDLESS = ("process-killed", "native-crash")  # an exception shortly before these says more
+_EXPLAIN_NCCL = ("roce-wrong-gid", "rdma-error", "peer-unreachable")
 
 Log = Sequence[Run]  # of one rank, the oldest first
 
@@ -61,7 +64,7 @@ def blame(runs: Sequence[Run], beside: Sequence[Clue] = ()) -> list[Clue]:
         clue.signature.id: clue
         for clue in reversed(clues)
         if clue.signature.kind == "fault" and not clue.survivable and clue.signature.id != root.signature.id
-        if clue.signature.id not in ("process-killed", "native-crash")
+        if clue.signature.id not in _WORDLESS
     }
     return [root, *list(reversed(others.values()))[:_OTHERS_SHOWN], *slow]
 
@@ -70,7 +73,7 @@ def stated(
     name: str, host: str, line: str, weight: Weight = Weight.SYMPTOM, time: float | None = None
 ) -> Clue:
     """A cause that no log holds."""
-    return Clue(signatures()[name], host, line, weight, time, depth=3)
+    return Clue(signatures()[name], host, line, weight, time, depth=_STATED)
 
 
 def _before(one: Clue, other: Clue) -> bool:
@@ -79,23 +82,26 @@ def _before(one: Clue, other: Clue) -> bool:
 
 def _first(clues: list[Clue]) -> Clue:
     # NCCL's general error may come before the line that explains it.
-    if any(clue.signature.id in ("roce-wrong-gid", "rdma-error", "peer-unreachable") for clue in clues):
+    if any(clue.signature.id in _EXPLAIN_NCCL for clue in clues):
         clues = [clue for clue in clues if clue.signature.id != "nccl-error"]
-    best = min(clue.weight for clue in clues)
-    # A process that is killed or aborts says less than an exception that came before it.
-    vague = ("process-killed", "native-crash")
-    if all(clue.signature.id in vague for clue in clues if clue.weight == best):
-        crash = next(clue for clue in clues if clue.weight == best)
-        told = [c for c in clues if c.weight == Weight.LIKELY and _shortly_before(c, crash)]
-        clues, best = (told, Weight.LIKELY) if told else (clues, best)
-    firsts: dict[tuple[str, str | None], Clue] = {}
-    for clue in clues:
-        if clue.weight == best:
-            firsts.setdefault((clue.host, clue.file), clue)
-    earliest = min((clue.time for clue in firsts.values() if clue.time is not None), default=0)
+    weight = min(clue.weight for clue in clues)
+    best = [clue for clue in clues if clue.weight == weight]
+    if all(clue.signature.id in _WORDLESS for clue in best):
+        best = [c for c in clues if c.weight == Weight.LIKELY and _shortly_before(c, best[0])] or best
+    by_log: dict[tuple[str, str | None, bool], Clue] = {}
+    for clue in best:
+        by_log.setdefault((clue.host, clue.file, clue.depth == _STATED), clue)
+    # A rank that misses a peer is not the one that went.
+    firsts = [clue for clue in by_log.values() if clue.signature.id != "peer-lost"] or list(by_log.values())
+    earliest = min((clue.time for clue in firsts if clue.time is not None), default=0)
     return min(
-        (clue for clue in firsts.values() if clue.time is None or clue.time <= earliest + _SAME_TIME_S),
-        key=lambda c: (c.signature.id in vague, c.signature.id == "exception", c.depth, c.time or math.inf),
+        (clue for clue in firsts if clue.time is None or clue.time <= earliest + _SAME_TIME_S),
+        key=lambda c: (
+            c.signature.id in _WORDLESS,
+            c.signature.id == "exception",
+            c.depth,
+            c.time or math.inf,
+        ),
     )
 
 
@@ -108,7 +114,9 @@ def _gone(runs: Sequence[Run], stops: list[Run], root: Clue) -> Clue:
     if stops and stops[0].stop:
         return stops[0].stop
     silent = [run for run in runs if not run.failed and not run.stop]
-    if root.signature.id == "peer-lost" and len(silent) == 1:
+    missed = [clue for run in runs for clue in run.clues if clue.signature.id == "peer-lost"]
+    if root.weight == Weight.ECHO and missed and len(silent) == 1:
+        root = missed[0]
         signature = signatures()["rank-silent"]
         cause = f"{signature.cause} This line is from {root.host}."
         return replace(root, signature=replace(signature, cause=cause), host=silent[0].host, frame=None)

@@ -6,12 +6,12 @@ import gzip
 import lzma
 import sys
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from io import BufferedIOBase, BufferedReader
 from itertools import chain
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from k3prov.diagnose.blame import Log
 from k3prov.diagnose.lines import parse
@@ -21,7 +21,7 @@ from k3prov.errors import InputError
 
 _CHUNK = 2**19
 _MOST_HOSTS = 2000
-_PACKED = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
+_PACKED: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"BZh": bz2.open, b"\xfd7zXZ": lzma.open}
 _NOT_TEXT = {
     b"\x28\xb5\x2f\xfd": "is packed with zstd. Pipe it in: zstdcat FILE | k3prov diagnose --log -",
     b"PK\x03\x04": "is a zip archive. Unpack it, and give the logs in it",
@@ -51,7 +51,7 @@ def read_logs(given: Sequence[str]) -> tuple[list[Log], list[str]]:
             # A line that no collector has marked goes on from the one before it.
             if key is None and scans:
                 key = next(reversed(scans))
-            scans[key] = scans.pop(key, None) or Scan(host[0] or key or host[1], name)
+            scans[key] = scans.pop(key) if key in scans else Scan(host[0] or key or host[1], name)
             scans[key].take(line, number)
         logs += [list(scan.runs) for scan in scans.values()] or [list(Scan(host[0] or host[1], name).runs)]
     return logs, remarks
@@ -91,7 +91,7 @@ def _chunks(name: str, remarks: list[str]) -> Iterator[bytes]:
         with nullcontext(cast(BufferedReader, sys.stdin.buffer)) if name == "-" else open(name, "rb") as file:
             start = file.peek(8)
             unpack = next((opener for magic, opener in _PACKED.items() if start.startswith(magic)), None)
-            for chunk in _as_utf8(name, cast(BufferedIOBase, unpack(file)) if unpack else file):
+            for chunk in _as_utf8(name, unpack(file) if unpack else file):
                 read += len(chunk)
                 # A progress bar ends each drawing with a carriage return, and an error may follow one.
                 yield chunk.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in chunk else chunk

@@ -127,7 +127,7 @@ def _standing(ranks: dict[str, Observation]) -> list[Clue]:
         if answer and answer.outcome in ("silent", "error") and not (answer.busy or clues):
             name = "engine-hung" if answer.outcome == "silent" else "not-completing"
             clues.append(stated(name, host, answer.text, Weight.ECHO))
-    return [replace(clue, depth=9) for clue in clues]
+    return clues
 
 
 def _reason(recovery: Recovery | None) -> list[Clue]:

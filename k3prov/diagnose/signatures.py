@@ -39,7 +39,8 @@ def _read(name: str) -> Any:
 def _signature(name: str, entry: dict[str, Any]) -> Signature:
     says = tuple(phrase.lower() for phrase in entry.get("says", ()))
     also = re.compile(entry["also"], re.IGNORECASE) if "also" in entry else None
-    return Signature(id=name, **entry | {"says": says, "also": also})
+    entry.update(says=says, also=also)
+    return Signature(id=name, **entry)
 
 
 @cache

@@ -70,6 +70,11 @@ RANKS = {
         raised("KeyError: 1", 9),
         "exception",
     ),
+    "an exit that is logged late": (
+        raised(PEER, 9),
+        logged("Main process exited, status=1/FAILURE", at=15),
+        "exited",
+    ),
     "a rank that says nothing": (raised(PEER, 9), [], "rank-silent"),
     "a follower that was stopped": (
         raised(PEER, 9),
