@@ -72,7 +72,7 @@ RANKS = {
     ),
     "an exit that is logged late": (
         raised(PEER, 9),
-        logged("Main process exited, status=1/FAILURE", at=15),
+        logged("Main process exited, status=1/FAILURE", at=15, level="ERROR"),
         "exited",
     ),
     "a rank that says nothing": (raised(PEER, 9), [], "rank-silent"),
