@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from k3prov.errors import InputError, nearest
+from k3prov.inventory.sources import inspect_source
 
 _ENDINGS = ("", ".yml", ".yaml", ".ini")
 
@@ -27,7 +28,9 @@ def find_inventory(given: str) -> str:
         if path.exists():
             # Ansible would take the recordings in a folder from `record` for inventories.
             is_bundle = (path / "hosts.yml").is_file() and any(map(_is_recording, path.glob("*.json")))
-            return str((path / "hosts.yml" if is_bundle else path).absolute())
+            found = (path / "hosts.yml" if is_bundle else path).absolute()
+            inspect_source(found)
+            return str(found)
     folders = (Path("inventories"), collection() / "inventories")
     names = sorted({path.stem for folder in folders for path in folder.glob("[!.]*")})
     meant = nearest(given, names)

@@ -1,15 +1,17 @@
 """From Ansible's groups and variables to a validated Inventory."""
 
 import ipaddress
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from k3prov.errors import InputError, nearest
-from k3prov.inventory import secrets, values
+from k3prov.inventory import addresses, secrets, values
 from k3prov.inventory.model import GROUPS, POOLS, Host, Inventory
 from k3prov.inventory.settings import PREFIX, Options, Settings
+from k3prov.inventory.sources import inspect_source
 
 # What is read of a host besides its k3prov_* variables.
 ANSIBLE_VARIABLES = (
@@ -27,7 +29,9 @@ VARIABLES = (
     secrets.REGISTRY_PASSWORD,
 )
 
+MAX_HOSTS = 10_000
 _DOCUMENTATION = ipaddress.ip_network("192.0.2.0/24")
+_NEAR_PREFIX = re.compile(r"^\s*(k3[_-]?[prov]{3,5}|k[0-9]?prov|3kprov)[_.-]", re.IGNORECASE)
 _Values = TypeVar("_Values", Settings, Options)
 Variables = Mapping[str, Any]
 
@@ -37,6 +41,7 @@ def read_inventory(
 ) -> Inventory:
     members = _read_groups(groups, source)
     variables = {name: variables_of(name) for hosts in members.values() for name in hosts}
+    _inspect_files(groups, {own.get("inventory_file") for own in variables.values()})
     hosts = {name: _read_host(name, own) for name, own in variables.items()}
     first = next(iter(variables))
     near_misses = {
@@ -49,9 +54,17 @@ def read_inventory(
     }
     inventory = Inventory(hosts, members, _read_values(Options, first, variables[first]), near_misses)
     _require_agreement(inventory)
-    _require_distinct(inventory)
+    addresses.require_distinct(hosts.values())
     _require_one_api_key(inventory, variables)
     return inventory
+
+
+def is_meant_for_k3prov(name: str) -> bool:
+    """With a slip in the prefix, the rest must be right: a site's own k3s_port is none of ours."""
+    near = _NEAR_PREFIX.match(name)
+    return near is not None and (
+        near[0].lower() == PREFIX or PREFIX + name[near.end() :].replace("-", "_").lower() in VARIABLES
+    )
 
 
 def names_a_file(recipe: str) -> bool:
@@ -76,6 +89,10 @@ def refuse_example_address(host: Host, variables: Variables) -> None:
 def _read_groups(groups: Mapping[str, Sequence[str]], source: str) -> dict[str, tuple[str, ...]]:
     members = {name: tuple(map(values.text, groups[name])) for name in GROUPS if groups.get(name)}
     placed = {host for hosts in members.values() for host in hosts}
+    if len(placed) > MAX_HOSTS:
+        raise InputError(
+            f"{source} has {len(placed):,} hosts in k3prov's groups, and the limit is {MAX_HOSTS:,}."
+        )
     for name, hosts in groups.items():
         # A site's inventory may hold unrelated groups, such as its network's `routers`.
         meant = None if name in GROUPS or "vllm" in members else nearest(name, POOLS, cutoff=0.7)
@@ -95,13 +112,23 @@ def _read_groups(groups: Mapping[str, Sequence[str]], source: str) -> dict[str, 
     return members
 
 
+def _inspect_files(groups: Mapping[str, Sequence[str]], files: set[str | None]) -> None:
+    used = [name for name in (*GROUPS, "all") if groups.get(name)]
+    for source in sorted(filter(None, files)):
+        for name, file in inspect_source(Path(source)).items():
+            if not groups.get(name) and name not in GROUPS and (meant := nearest(name, used, cutoff=0.8)):
+                raise InputError(
+                    f"{file} has variables for {name!r}, which has no hosts. Did you mean {meant}?"
+                )
+
+
 def _read_host(name: str, variables: Variables) -> Host:
     if "/" in name or name.startswith((".", " ")):
         raise InputError(f"The host name {name!r} cannot name a file. Choose a plainer one.")
     for variable in variables:
-        if variable.lower().startswith(PREFIX) and variable not in VARIABLES:
+        if is_meant_for_k3prov(variable) and variable not in VARIABLES:
             known = [known.removeprefix(PREFIX) for known in VARIABLES]
-            meant = nearest(variable[len(PREFIX) :], known, cutoff=0)
+            meant = nearest(_NEAR_PREFIX.sub("", variable), known, cutoff=0)
             raise InputError(
                 f"{variable} (on {name}) is not a k3prov variable. Did you mean {PREFIX}{meant}?"
             )
@@ -117,7 +144,7 @@ def _read_host(name: str, variables: Variables) -> Host:
     port = str(variables.get("ansible_port") or "")
     return Host(
         name,
-        ssh_host=str(variables.get("ansible_ssh_host") or variables.get("ansible_host") or name),
+        ssh_host=addresses.ssh_host(name, variables),
         settings=settings,
         ssh_user=str(variables.get("ansible_user") or "") or None,
         ssh_port=int(port) if port.isdecimal() else None,
@@ -192,23 +219,6 @@ def _require_agreement(inventory: Inventory) -> None:
 
 def _shown(value: object) -> str:
     return "not set" if value in (None, ()) else repr(value)
-
-
-def _require_distinct(inventory: Inventory) -> None:
-    hosts = inventory.hosts.values()
-    # Containers and tunnels put many hosts behind one address, on different ports.
-    _refuse_twins(
-        "ansible_host",
-        ((h.name, h.ssh_host + (f":{h.ssh_port}" if h.ssh_port not in (None, 22) else "")) for h in hosts),
-    )
-    _refuse_twins("k3prov_address", ((host.name, host.settings.address) for host in hosts))
-
-
-def _refuse_twins(variable: str, pairs: Iterable[tuple[str, str | None]]) -> None:
-    owners: dict[str, str] = {}
-    for host, value in pairs:
-        if value and owners.setdefault(value, host) != host:
-            raise InputError(f"{owners[value]} and {host} both have {variable} {value}. Each needs its own.")
 
 
 def _require_one_api_key(inventory: Inventory, variables: Mapping[str, Variables]) -> None:

@@ -13,14 +13,20 @@ from typing import Any
 import yaml
 
 from k3prov.errors import nearest
+from k3prov.yaml_limits import measure
 
 Reader = Callable[[Any], Any]
+MAX_CHARACTERS = 2**17  # Linux passes no longer argument or variable to a program
 
 
 def text(value: Any) -> str:
-    if isinstance(value, bool) or not isinstance(value, str | int | float):
+    if isinstance(value, bool):
+        raise ValueError("must be text. Put quotes around a yes, no, on or off")
+    if not isinstance(value, str | int | float):
         raise ValueError("must be text")
     result = "".join(str(value))  # a plain str, without the tags that Ansible puts on its own
+    if len(result) > MAX_CHARACTERS:
+        raise ValueError(f"is longer than {MAX_CHARACTERS:,} characters")
     if re.search(r"[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]", result):
         raise ValueError("must not hold control characters")
     return result
@@ -109,9 +115,10 @@ def arguments(value: Any) -> tuple[str, ...]:
     """A list of arguments, or one string that is split as a shell would split it."""
     value = _structured(value, "[")
     if isinstance(value, str):
+        # Text pasted from a page can have no-break spaces between its words.
+        spaced = text(value).replace("\N{NO-BREAK SPACE}", " ")
         try:
-            # Text pasted from a page can have no-break spaces between its words.
-            return tuple(shlex.split(text(value).replace("\N{NO-BREAK SPACE}", " ")))
+            return tuple(shlex.split(spaced))
         except ValueError as error:
             raise ValueError(f"cannot be split into arguments: {error}") from None
     if not isinstance(value, list | tuple):
@@ -162,6 +169,7 @@ def _structured(value: Any, opening: str) -> Any:
     """INI files and `-e` hand over a list or a mapping as its text."""
     if isinstance(value, str) and value.lstrip().startswith(opening):
         try:
+            measure(text(value))
             return yaml.safe_load(text(value))
         except yaml.YAMLError:
             raise ValueError(f"starts with {opening} but is not valid JSON or YAML") from None

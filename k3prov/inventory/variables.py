@@ -8,9 +8,8 @@ from ansible.parsing.vault import EncryptedString, VaultHelper
 from ansible.template import Templar
 
 from k3prov.errors import InputError
-from k3prov.inventory.read import ANSIBLE_VARIABLES
+from k3prov.inventory.read import ANSIBLE_VARIABLES, is_meant_for_k3prov
 from k3prov.inventory.secrets import VAULTED
-from k3prov.inventory.settings import PREFIX
 
 
 def resolve(host: str, everything: Mapping[str, Any], loader: Any) -> dict[str, Any]:
@@ -18,7 +17,7 @@ def resolve(host: str, everything: Mapping[str, Any], loader: Any) -> dict[str, 
     templar = Templar(loader=loader, variables=everything)
     resolved = {}
     for name in everything:
-        if name in ANSIBLE_VARIABLES or str(name).lower().startswith(PREFIX):
+        if name in ANSIBLE_VARIABLES or is_meant_for_k3prov(str(name)):
             try:
                 value = templar.template(everything[name])
                 resolved[_plain(name)] = _plain(value)
@@ -26,6 +25,8 @@ def resolve(host: str, everything: Mapping[str, Any], loader: Any) -> dict[str, 
                     resolved[VAULTED] = [_plain(key) for key, item in value.items() if _is_vaulted(item)]
             except AnsibleError as error:
                 raise InputError(f"{name} (on {host}) cannot be read: {explain(error)}") from None
+            except RecursionError:
+                raise InputError(f"{name} (on {host}) is nested too deep.") from None
     return resolved
 
 

@@ -11,12 +11,11 @@ from typing import Any
 import yaml
 
 from k3prov.errors import InputError
+from k3prov.yaml_limits import LOADER, TooLargeError, measure
 
 MAX_BYTES = 2**20
-MAX_DEPTH = 32
 MAX_VALUES = 100_000  # with aliases expanded
 
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 # What a copy from a web page or a chat leaves behind, and the parser's message does not name.
 _PASTED = {
     "```": "Remove the Markdown fence.",
@@ -29,7 +28,10 @@ _NULLS = ("", "~", "null", "Null", "NULL")
 def read_document(path: Path) -> Any:
     text = _text(path)
     try:
-        documents = _Builder(path, yaml.parse(text, Loader=_LOADER)).documents()
+        measure(text, MAX_VALUES)
+        documents = _Builder(path, yaml.parse(text, Loader=LOADER)).documents()
+    except TooLargeError as error:
+        raise InputError(f"{path}, line {error.line}: {error}.") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         nearby = "\n".join(text.split("\n")[max(line - 2, 0) : line])
@@ -64,50 +66,41 @@ class _Builder:
     def __init__(self, path: Path, events: Iterator[Any]) -> None:
         self.path = path
         self.events = events
-        self.anchors: dict[str, tuple[Any, int]] = {}
-        self.count = 0
+        self.anchors: dict[str, Any] = {}
 
     def documents(self) -> list[Any]:
-        values = (self.value(event, 0) for event in self.events if isinstance(event, yaml.NodeEvent))
+        values = (self.value(event) for event in self.events if isinstance(event, yaml.NodeEvent))
         return [value for value in values if value is not None]
 
     def refuse(self, event: Any, problem: str) -> InputError:
         return InputError(f"{self.path}, line {event.start_mark.line + 1}: {problem}.")
 
-    def value(self, event: Any, depth: int) -> Any:
-        if depth > MAX_DEPTH:
-            raise self.refuse(event, f"is nested more than {MAX_DEPTH} deep")
-        before = self.count
+    def value(self, event: Any) -> Any:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
                 raise self.refuse(event, f"*{event.anchor} names no anchor that ends before it")
-            result, size = self.anchors[event.anchor]
-            self.count += size
-        else:
-            self.count += 1
-            result = self.node(event, depth)
-            if event.anchor:
-                self.anchors[event.anchor] = (result, self.count - before)
-        if self.count > MAX_VALUES:
-            raise self.refuse(event, f"expands to more than {MAX_VALUES:,} values")
+            return self.anchors[event.anchor]
+        result = self.node(event)
+        if event.anchor:
+            self.anchors[event.anchor] = result
         return result
 
-    def node(self, event: Any, depth: int) -> Any:
+    def node(self, event: Any) -> Any:
         if isinstance(event, yaml.ScalarEvent):
             return None if not event.style and event.value in _NULLS else event.value
         if isinstance(event, yaml.SequenceStartEvent):
-            return [self.value(item, depth + 1) for item in self.children()]
-        return self.mapping(depth + 1)
+            return [self.value(item) for item in self.children()]
+        return self.mapping()
 
     def children(self) -> Iterator[Any]:
         while not isinstance(event := next(self.events), yaml.CollectionEndEvent):
             yield event
 
-    def mapping(self, depth: int) -> dict[str, Any]:
+    def mapping(self) -> dict[str, Any]:
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
         for event in self.children():
-            key, value = self.value(event, depth), self.value(next(self.events), depth)
+            key, value = self.value(event), self.value(next(self.events))
             if not isinstance(key, str):
                 raise self.refuse(event, "a key must be text")
             if key in own:

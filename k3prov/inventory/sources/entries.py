@@ -1,0 +1,57 @@
+"""What is asked of a host's line and of a variable, in YAML and INI alike. No error quotes a value."""
+
+import math
+import re
+
+PREFIX = "k3prov_"
+MAX_IN_RANGE = 20_000
+# For these, 1.10 is not 1.1 and 0123 is not 83.
+_TEXTS = {"ansible_host"} | {
+    PREFIX + name
+    for name in (
+        *("address", "api_key", "engine", "hf_token", "registry_password", "registry_username"),
+        *("revision", "variant"),
+    )
+}
+
+
+class LineError(Exception):
+    def __init__(self, line: int, problem: str) -> None:
+        super().__init__(problem)
+        self.line = line
+
+
+def is_ours(name: str) -> bool:
+    return name.strip().lower().startswith(PREFIX)
+
+
+def is_text_variable(name: str) -> bool:
+    return name in _TEXTS
+
+
+def require_as_written(line: int, name: str, written: str, read: object) -> None:
+    if is_text_variable(name) and type(read) in (int, float) and str(read) != written:
+        raise LineError(
+            line, f"Ansible reads {name} as a number, and changes it. Put quotes around the value."
+        )
+
+
+def require_sound_range(line: int, pattern: str) -> None:
+    if dashed := re.search(r"\[([0-9]+)(?:-|\.\.)([0-9]+)\]", pattern):
+        raise LineError(line, f"a range of hosts is written [{dashed[1]}:{dashed[2]}], not {dashed[0]}.")
+    sizes = []
+    for first, last, step in re.findall(r"\[([0-9]{0,99}):([0-9]{1,99})(?::([1-9][0-9]{0,99}))?\]", pattern):
+        if int(first or 0) > int(last):
+            raise LineError(line, f"the range [{first}:{last}] runs backwards, and so holds no host.")
+        sizes.append((int(last) - int(first or 0)) // int(step or 1) + 1)
+    sizes += [
+        abs(ord(last) - ord(first)) + 1 for first, last in re.findall(r"\[([a-zA-Z]):([a-zA-Z])\]", pattern)
+    ]
+    if math.prod(sizes) > MAX_IN_RANGE:
+        raise LineError(line, f"the range stands for more than {MAX_IN_RANGE:,} hosts.")
+
+
+def given_twice(line: int, name: str, before: int) -> LineError:
+    return LineError(
+        line, f"{name} is given here and on line {before}, and Ansible would drop one. Keep one."
+    )

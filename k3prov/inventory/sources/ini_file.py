@@ -1,0 +1,97 @@
+"""An inventory in INI form."""
+
+import ast
+import re
+import warnings
+
+from k3prov.inventory.sources.entries import (
+    LineError,
+    given_twice,
+    is_ours,
+    is_text_variable,
+    require_as_written,
+    require_sound_range,
+)
+
+_SECTION = re.compile(r"^\ufeff?[ \t]*\[([^:\]\s]+)(?::(\w+))?\][ \t\r]*(?:#.*)?$", re.MULTILINE)
+_QUOTED = re.compile(r""""[^"]*"|'[^']*'""")
+
+
+def has_sections(text: str) -> bool:
+    """A line of YAML that is a list of one word looks the same, but it is indented."""
+    return any(not found[0][0].isspace() for found in _SECTION.finditer(text))
+
+
+def inspect(text: str) -> set[str]:
+    """Returns the groups that are given k3prov variables."""
+    if re.match(r"\ufeff[^#;\r\n]", text):
+        raise LineError(
+            1,
+            "Ansible takes the byte order mark (BOM) for part of a name. Save the file as UTF-8 without it.",
+        )
+    groups: set[str] = set()
+    seen: dict[tuple[str, str], tuple[int, str]] = {}
+    group, kind = "ungrouped", "hosts"
+    for number, line in enumerate(map(str.strip, text.removeprefix("\ufeff").splitlines()), start=1):
+        if not line or line[0] in "#;":
+            continue
+        if section := _SECTION.match(line):
+            group, kind = section[1], section[2] or "hosts"
+        elif kind == "vars":
+            name, _, value = map(str.strip, line.partition("="))
+            if "=" in line and is_ours(name):
+                groups.add(group)
+                _variable(number, name, value)
+                _once(seen, number, (group, name), name, value)
+        elif kind == "hosts":
+            host = _host(number, line, group)
+            if address := re.search(r"\sansible_host=([^\s#]+)", line.partition(" #")[0]):
+                _once(seen, number, ("", host), f"the address of {host}", address[1].strip("\"'"))
+    return groups
+
+
+def _host(number: int, line: str, group: str) -> str:
+    host = line.split()[0]
+    if is_ours(host):
+        name = re.split(r"[=:]", host)[0]
+        raise LineError(number, f"{name} stands among the hosts. Put it under [{group}:vars].")
+    if re.fullmatch(r"[\w-]+:|---", line):
+        raise LineError(
+            number, "this looks like YAML, which Ansible reads only from a file that ends in .yml."
+        )
+    require_sound_range(number, host)
+    for name, value in re.findall(r"\s(\w+)=([^\s\"']+)", line.partition(" #")[0]):
+        if is_text_variable(name) and str(read := _literal(value)) != value and type(read) in (int, float):
+            # On a host's line, the outer quotes are gone before the value is read.
+            raise LineError(
+                number, f"Ansible reads {name} as a number, and changes it. Write {name}=\"'...'\"."
+            )
+    return host
+
+
+def _variable(number: int, name: str, value: str) -> None:
+    has_comment = re.search(r"\s[#;]", _QUOTED.sub("", value))
+    read = _literal(value) if has_comment or is_text_variable(name) else None
+    if has_comment and read is None:
+        raise LineError(
+            number,
+            f"Ansible takes the comment for part of {name}. Give it a line of its own, or quote the value.",
+        )
+    require_as_written(number, name, re.split(r"\s#", value)[0].strip(), read)
+
+
+def _literal(value: str) -> object:
+    """Ansible reads a value as Python where it can."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.literal_eval(value)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return None
+
+
+def _once(
+    seen: dict[tuple[str, str], tuple[int, str]], number: int, key: tuple[str, str], what: str, value: str
+) -> None:
+    before, earlier = seen.setdefault(key, (number, value))
+    if earlier != value:
+        raise given_twice(number, what, before)
