@@ -2,6 +2,7 @@
 
 from k3prov import paths
 from k3prov.deploy.files import host_files
+from k3prov.deploy.steps import Target
 from k3prov.probe import manifest
 from tests.support import cluster_of
 
@@ -10,8 +11,9 @@ def deploy(hosts, groups=None, **settings):
     cluster = cluster_of(hosts, groups, **settings)
     for name, made in hosts.items():
         services = cluster.services(name)
-        made.files |= host_files(cluster, name)
-        set_units(made, **dict.fromkeys(services, "active"))
+        files = host_files(cluster, name)
+        made.files |= files
+        set_units(made, **dict.fromkeys(Target(files).services, "active"))
         ports = [port for service in services.values() for port in service.ports]
         made.answers(manifest.LISTENERS, "".join(f"LISTEN 0 5 *:{port} *:*\n" for port in ports))
     return hosts

@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import yaml
@@ -11,9 +12,15 @@ from k3prov.deploy.state import parse_state
 from k3prov.errors import InputError
 from k3prov.probe import manifest
 from k3prov.probe.recording import UnreadError
-from tests.deploy.support import deploy, set_units
+from tests import support
+from tests.deploy import support as deploying
+from tests.deploy.support import set_units
 from tests.shared import ROOT
-from tests.support import cluster_of, machines
+from tests.support import machines
+
+# These tests list every step. The watchdog's have a test of their own.
+cluster_of = partial(support.cluster_of, watchdog=False)
+deploy = partial(deploying.deploy, watchdog=False)
 
 
 def stops(rollout):
@@ -162,3 +169,12 @@ def test_one_engine_alone_may_not_cut_another_in_two_or_change_the_routers_key()
     hosts = deploy(machines("b300", 3), pools, api_key="old")
     with pytest.raises(InputError, match="the router on n1 shares the secrets"):
         roll_out(cluster_of(hosts, pools, api_key="new", only_engine="prefill-1"))
+
+
+def test_the_watchdog_stops_before_its_engine_and_can_change_alone():
+    hosts = deploy(machines("gb300", 2), watchdog=True)
+    steps = roll_out(cluster_of(hosts, watchdog=True, max_model_len="32K")).steps["n2"]
+    assert (steps.stop, steps.start) == (("watchdog", "vllm"), ("vllm", "watchdog"))
+    alone = roll_out(cluster_of(hosts, watchdog=True, ready_timeout=7200))
+    assert (stops(alone), alone.interrupts) == ({"n1": ("watchdog",), "n2": ("watchdog",)}, ())
+    assert roll_out(cluster_of(hosts)).steps["n1"].remove == ("watchdog",)
