@@ -13,6 +13,7 @@ from k3prov.diagnose.lines import parse
 from k3prov.diagnose.scan import Clue, Run, Scan, Weight
 from k3prov.diagnose.signatures import signature_of
 from k3prov.probe.recording import Unread
+from k3prov.recovery.on_host.note import LOADING, SERVING
 from k3prov.recovery.status import Recovery, recovery_of
 
 _STAMPED = re.compile(r"(\d{4}-\d\d-\d\dT[\d:.,]+(?:Z|[+-][\d:]+)) (?:\S+ \S+: )?")
@@ -25,74 +26,80 @@ def diagnose_hosts(
     seen: Mapping[str, Observation | Unread], journals: Mapping[str, Journals | Unread], spares: Sequence[str]
 ) -> Diagnosis:
     found = Diagnosis()
-    up = {host: look for host, look in seen.items() if isinstance(look, Observation)}
     read = {host: own for host, own in journals.items() if isinstance(own, Journals)}
-    lost = {host: look.reason for host, look in seen.items() if isinstance(look, Unread)}
-    lost |= {host: own.reason for host, own in journals.items() if isinstance(own, Unread)}
-    engines: dict[tuple[str, ...], None] = {}
-    for look in up.values():
-        engines.setdefault(look.deployed.state.engine_hosts if look.deployed.state else ())
+    up = {host: look for host, look in seen.items() if isinstance(look, Observation) and host in read}
+    lost = {
+        host: stated(
+            "host-unreachable" if isinstance(seen[host], Unread) else "log-unread", host, own.reason, time=0
+        )
+        for host, own in journals.items()
+        if isinstance(own, Unread)
+    }
+    engine_of = {host: look.deployed.state.engine_hosts for host, look in up.items() if look.deployed.state}
+    engines = dict.fromkeys(engine_of.values())
     # After a launch that was undone, the journals are all that is left of its engine.
     rest = tuple(host for host in seen if host not in spares and not any(host in hosts for hosts in engines))
     for hosts in (*engines, rest):
-        ranks = {host: up[host] for host in hosts if host in up and host in read}
-        gone = [stated("host-unreachable", host, lost[host], time=0) for host in hosts if host in lost]
-        _engine(found, ranks, read, gone)
-    for host in (host for host in up if host in read):
-        for service in (name for name in paths.FRONT if name in up[host].deployed.units):
-            run = _runs(host, read[host], service)[-1]
+        ranks = {host: up[host] for host in hosts if host in up and engine_of.get(host, hosts) in (hosts, ())}
+        _engine(found, ranks, read, [lost[host] for host in hosts if host in lost])
+    for host, look in up.items():
+        for run in (_runs(host, read[host], name)[-1] for name in paths.FRONT if name in look.deployed.units):
             if any(not clue.survivable and clue.signature.kind in ("fault", "echo") for clue in run.clues):
                 found.causes += blame([run])
-    found.remarks += [f"The spare {host} could not be read: {lost[host]}." for host in spares if host in lost]
+    found.remarks += [f"The spare {host} was not read: {lost[host].line}." for host in spares if host in lost]
     return found
 
 
 def _engine(
     found: Diagnosis, ranks: dict[str, Observation], read: Mapping[str, Journals], gone: list[Clue]
 ) -> None:
-    apart = (*paths.FRONT, paths.WATCHDOG, KERNEL, KEPT)
-    logs = [
-        _runs(host, read[host], service)
-        for host, look in ranks.items()
-        for service in read[host].lines
-        if service == "vllm" or (service not in apart and service in look.deployed.units)
-    ]
-    latest, previous = [log[-1] for log in logs], [log[-2] for log in logs if len(log) > 1 and log[-2].marks]
-    if not any(run.failed for run in previous):
-        kept = [_runs(host, read[host], KEPT)[-1] for host in ranks]
-        previous = kept if any(run.failed for run in kept) else previous
+    latest, previous = _last_two(ranks, read)
     kernel = [clue for host in ranks for clue in _kernel(host, read[host])]
     watched = {host: own for host, look in ranks.items() if (own := recovery_of(look.deployed))}
     recovery = next(iter(watched.values()), None)
-    reason = _reason(recovery)
-    held = recovery is not None and recovery.state not in ("loading", "serving")
+    # While the watchdog holds the ranks down, its reason is about their latest run.
+    held = recovery is not None and recovery.state not in (LOADING, SERVING)
     asked = [look.answers["vllm"] for look in ranks.values() if "vllm" in look.answers]
-    answers = ["answered" if answer.busy else answer.outcome for answer in asked]
-    running = [look.deployed.unit("vllm").running for look in ranks.values()]
-    serving = set(answers) == {"answered"} and all(running) and not gone
+    answers = {"answered" if answer.busy else answer.outcome for answer in asked}
+    running = all(look.deployed.unit("vllm").running for look in ranks.values())
+    serving = answers == {"answered"} and running and not gone
     if serving:
         latest = [replace(run, clues=[c for c in run.clues if c.weight == Weight.SLOW]) for run in latest]
-    beside = [*gone, *(reason if held else []), *([] if serving or held else _standing(ranks))]
-    causes = _with_kernel(latest, beside, kernel, until=None)
+    beside = _reason(recovery) if held else [] if serving else _standing(ranks)
+    causes = _with_kernel(latest, [*gone, *beside], kernel, until=None)
     causes += [clue for clue in gone if clue not in causes]
-    began = min((run.began for run in latest if run.began), default=None)
-    earlier = (
-        _with_kernel(previous, [] if held else reason, kernel, until=began) if previous or reason else []
-    )
-    earlier = [clue for clue in earlier if clue.weight < Weight.SLOW]
+    earlier = []
+    if all(clue.weight == Weight.SLOW for clue in causes):
+        began = min((run.began for run in latest if run.began), default=None)
+        before = _with_kernel(previous, _reason(recovery), kernel if previous else [], until=began)
+        earlier = [clue for clue in before if clue.weight < Weight.SLOW]
     # The watchdog has started it again, and it does not serve yet: that failure is why.
-    if recovery and recovery.reason and not serving and all(clue.weight == Weight.SLOW for clue in causes):
+    if recovery and recovery.reason and not serving:
         causes, earlier = [*earlier, *causes], []
     found.causes += causes
-    found.earlier += [] if any(clue.weight < Weight.SLOW for clue in causes) else earlier
+    found.earlier += earlier
     if recovery and recovery.reason:
         gave = "has given up" if recovery.gave_up else f"says {recovery.state}"
         found.remarks.append(f"The watchdog {gave}. The last failure that it saw: {recovery.reason}.")
         found.remarks += [
-            f"Its log is kept in {host}:{own.logs}." for host, own in watched.items() if own.logs
+            f"A log of it is in {host}:{own.logs}." for host, own in watched.items() if own.logs
         ]
     elif "loading" in answers and not causes:
         found.remarks.append(f"The engine of {next(iter(ranks))} is still loading.")
+
+
+def _last_two(ranks: Iterable[str], read: Mapping[str, Journals]) -> tuple[list[Run], list[Run]]:
+    """Each rank's latest run, and the one before it. A helper such as lmcache counts only if it failed."""
+    latest, previous, kept = [], [], []
+    for host in ranks:
+        kept.append(_runs(host, read[host], KEPT)[-1])
+        for service in (name for name in read[host].lines if name not in (*paths.FRONT, KERNEL, KEPT)):
+            runs = _runs(host, read[host], service)
+            latest += [run for run in runs[-1:] if run.failed or (service == "vllm" and run.marks)]
+            previous += [run for run in runs[-2:-1] if run.failed or (service == "vllm" and run.marks)]
+    # The watchdog's copy outlives a journal that was rotated, or lost in a reboot.
+    lost = not any(run.failed for run in previous) and any(run.failed for run in kept)
+    return latest, kept if lost else previous
 
 
 def _with_kernel(runs: list[Run], beside: list[Clue], kernel: list[Clue], until: float | None) -> list[Clue]:

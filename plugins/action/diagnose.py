@@ -19,6 +19,8 @@ class ActionModule(Action):
             host: decode(self.vars["hostvars"][host]["_diagnose_journals"]["found"]) for host in self.probed
         }
         found = diagnose_hosts(self.probed, journals, self.inventory.groups.get("spare", ()))
+        if self.inventory.settings.interconnect == "tcp":
+            found.causes = [clue for clue in found.causes if clue.signature.id != "nccl-socket-fallback"]
         if self.inventory.recorded:
             found.remarks.append(RECORDED)
         return self.deliver(diagnosis_report(found, f"the logs of {count(len(journals), 'host')}"))

@@ -84,3 +84,7 @@ host-unreachable:
   kind: symptom
   cause: The host does not answer, so its log could not be read. An engine cannot serve without one of its hosts.
   fix: Bring the host back, or put a spare in its place and apply.
+log-unread:
+  kind: symptom
+  cause: The host answers, but its journal could not be read, so the diagnosis lacks this rank.
+  fix: Connect as root or pass -b, and diagnose again.
