@@ -1,6 +1,7 @@
 """An engine of made-up hosts, each with the real watchdog, on a clock that the test turns."""
 
 import itertools
+from copy import copy
 
 from k3prov.recovery.on_host.config import Config
 from k3prov.recovery.on_host.engine import Canary, Progress
@@ -28,8 +29,8 @@ class Host:
 
     def __init__(self, world, name):
         self.world, self.name, self.boot = world, name, next(_IDS)
-        self.config = self.watchdog = self.met = None
-        self.saved = self.invocation = self.lacking = ""
+        self.config = self.watchdog = self.met = self.note = None
+        self.invocation = self.lacking = ""
         self.up = self.queued = self.frozen = self.cut_off = False
         self.starts, self.kept, self.canaries = [], [], []
         self.stops_at, self.steps = None, 0
@@ -69,15 +70,10 @@ class Host:
             memory = {"answered": note.state == SERVING, "sane": note.sane == note.launch}
             return Health(self.config, self, str, **memory) if self.config.server else None
 
+        saved = self.note and parse_note(self.note.dumps())
         kind = Head if self.config.head == self.name else Follower
-        self.watchdog = kind(
-            self.config, Senses(self, health, lambda: self.lacking), self.note, self.world.now
-        )
-        self.saved = self.watchdog.note.dumps()
-
-    @property
-    def note(self):
-        return parse_note(self.saved)
+        self.watchdog = kind(self.config, Senses(self, health, lambda: self.lacking), saved, self.world.now)
+        self.note = copy(self.watchdog.note)
 
     @property
     def peers(self):
@@ -117,7 +113,7 @@ class Host:
                 p.name: p.note if p.watchdog and not (p.cut_off or self.cut_off) else None for p in heard
             }
             self.watchdog.step(notes, world.now)
-            self.saved = self.watchdog.note.dumps()
+            self.note = copy(self.watchdog.note)
 
 
 class World:

@@ -1,0 +1,3 @@
+---
+- name: Launch the engine
+  ansible.builtin.import_playbook: ../../playbooks/apply.yml
