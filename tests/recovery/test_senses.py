@@ -120,6 +120,25 @@ def test_a_hang_is_judged_rank_by_rank_and_slowly_without_metrics(metrics, secon
     assert health.fault(seconds).startswith(f"{who} is hung")
 
 
+class Flooded(Stuck):
+    def __init__(self, status):
+        super().__init__()
+        self.status = status
+
+    def progress(self):
+        self.steps += 1
+        return Progress([str(self.steps // 50)], completed=True)
+
+    def ask(self, _rank):
+        return Canary(self.status, "")
+
+
+@pytest.mark.parametrize("status", [0, 429, 503, 501])
+def test_a_server_that_works_for_others_may_turn_the_canary_away(status):
+    health = Health(config_of(), Flooded(status), str, answered=True, sane=status != 501)
+    assert not any(health.fault(now) for now in range(1000))
+
+
 def test_the_canary_carries_the_key_and_sees_noise(start):  # noqa: F811
     rank = start(VLLM_API_KEY="a key", STANDIN_FRONTEND="rust").ready()
     config = config_of(model="org/model", interval=1)

@@ -41,6 +41,7 @@ class Health:
         self._pulses = [_Pulse()]
         self._scraped = float("-inf")
         self._blind = False
+        self._can_be_asked = sane
 
     def fault(self, now: float, *, peer_lost: bool = False) -> str:
         """Look again, and say what is wrong. With a host of the engine gone, silence needs less proof."""
@@ -85,7 +86,7 @@ class Health:
         pulse.canary, pulse.said = None, ascii(self._redact(text)[:200])
         pulse.due = now + min(_RETRY_S, self._config.interval)
         if status == 200:
-            self.answered, self.hampered = True, ""
+            self.answered, self._can_be_asked, self.hampered = True, True, ""
             self.sane = self.sane or is_right(text)
             pulse.wrong = pulse.wrong + 1 if self.sane and not is_right(text) else 0
             pulse.errors, pulse.quiet_since = 0, None
@@ -93,10 +94,12 @@ class Health:
                 pulse.due = now + self._config.interval
         elif status == NO_ANSWER and not self.answered:
             pulse.due, pulse.quiet_since = now, None
-        elif status == NO_ANSWER or (status >= 500 and status not in _OVERLOADED):
+        elif status == NO_ANSWER or status in _OVERLOADED:
+            pass  # A flooded server turns connections away too, so only its progress can tell.
+        elif status >= 500 and (self._can_be_asked or not self.answered):
             pulse.errors += 1
-            pulse.said = f"status {status}, {pulse.said}" if status else pulse.said
-        elif status not in _OVERLOADED:
+            pulse.said = f"status {status}, {pulse.said}"
+        else:
             # The server objects to the question, which a restart would not change.
             self.hampered = f"the canary is refused with status {status}, so a hang would go unseen"
             pulse.due, pulse.quiet_since = now + self._config.interval, None
