@@ -42,6 +42,17 @@ def apply(cluster, tmp_path):
     k3prov("down", "-i", standin_inventory(cluster, tmp_path))
 
 
+def test_a_killed_follower_restarts_an_engine_that_has_a_key(cluster, apply):
+    head, follower = pair = cluster.hosts[:2]
+    apply(PAIR, api_key="s3cr3t key")
+    said = reaches("serving", pair)
+    eventually(lambda: note(head)["sane"] == said["launch"], pair)
+    runs = {run_of(host) for host in pair}
+    signal(follower, "KILL")
+    assert "n2: k3prov-vllm exited with status 137" in reaches("serving", pair, restarts=1)["reason"]
+    assert not runs & {run_of(host) for host in pair}
+
+
 @pytest.mark.slow
 def test_noise_then_giving_up_then_a_restart_by_hand(cluster, apply):
     head, follower = pair = cluster.hosts[:2]
