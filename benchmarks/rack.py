@@ -1,6 +1,7 @@
 """k3prov against Ansible's own baselines on 18 SSH hosts, and on recorded racks. See docs/benchmarks.md."""
 
 import argparse
+import json
 import os
 import signal
 import subprocess
@@ -29,7 +30,10 @@ FORKS = f"--forks={rack.MAX_HOSTS}"
 
 
 def help_row() -> bool:
-    commands = {"click": [sys.executable, "-c", "import click"], "help": [K3PROV, "--help"]}
+    commands: dict[str, list[object]] = {
+        "click": [sys.executable, "-c", "import click"],
+        "help": [K3PROV, "--help"],
+    }
     took = medians({name: partial(seconds, partial(run, argv)) for name, argv in commands.items()}, 21)
     print(f"import click {took['click']:.3f} s, k3prov --help {took['help']:.3f} s")
     return holds("--help / import click", took["help"] / took["click"], 1.5)
@@ -95,10 +99,13 @@ def command_rows(hosts: list[lab.Host], inventory: Path, rounds: int, convention
         with ThreadPoolExecutor(len(hosts)) as pool:
             list(pool.map(lambda host: run([*host.ssh_argv(), "python3 -c pass"]), hosts))
 
-    rows = {"ssh HOST python3 -c pass": partial(seconds, plain_ssh), "ping": play(inventory, {"ping": None})}
-    targets = {}
+    rows: dict[str, Callable[[], float]] = {
+        "ssh HOST python3 -c pass": partial(seconds, plain_ssh),
+        "ping": play(inventory, {"ping": None}),
+    }
+    targets: dict[str, float] = {}
     for command, target in TARGETS.items():
-        ways = {
+        ways: dict[str, list[object]] = {
             f"k3prov {command}": [K3PROV, command],
             f"ansible-playbook {command}.yml": [PLAYBOOK, PLAYBOOKS / f"{command}.yml"],
         }
@@ -165,6 +172,8 @@ def main() -> int:
     if on_hosts - {"exit"}:
         inventory = rack.inventory(hosts, "hosts.yml")
         run([K3PROV, "apply", "-i", inventory, FORKS])
+        if json.loads(run([K3PROV, "apply", "-i", inventory, FORKS, "--json"]))["changed"]:
+            raise SystemExit("A second apply still changed the hosts.")
         if rows & {"commands", "conventional"}:
             met.append(command_rows(hosts, inventory, given.rounds, "conventional" in rows))
         if "hung" in rows:

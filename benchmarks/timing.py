@@ -65,7 +65,7 @@ def seconds_and_peak(argv: Sequence[object]) -> tuple[float, float]:
 
 
 def _descendants(pid: int) -> list[int]:
-    children = []
+    children: list[int] = []
     with suppress(OSError):
         for path in Path(f"/proc/{pid}/task").glob("*/children"):
             children += map(int, path.read_text().split())

@@ -39,7 +39,8 @@ options:
   read:
     description:
       - V(everything) is for plans and checks. V(recording) also keeps it for M(k3prov.cluster.bundle).
-      - V(units), V(status) and V(logs) read only what is deployed. V(status) also asks for a completion.
+      - V(units) and V(logs) read only what is deployed.
+      - V(status) adds the facts that a plan rests on, and asks each server for a completion.
     type: str
     choices: [everything, recording, units, status, logs]
     default: everything
