@@ -12,6 +12,7 @@ _RUNS_KEPT = 20
 _CLUES_KEPT = 60
 # An exception's message, or the marker of a chain, follows it within so many lines.
 _NEAR = 6
+_SOON_S = 60
 _FRAME = re.compile(r'File "([^"]+)", line (\d+), in (\S+)')
 _TOKENS = re.compile(r"throughput: (?!0\.0 )")
 _FROM_SYSTEMD = re.compile(r"k3prov-\S+\.service|systemd\[1\]")
@@ -66,6 +67,11 @@ def _is_over(run: Run) -> bool:
         return False
     firm = any(not clue.survivable for clue in run.clues)
     return run.ready or run.stop is not None or (run.failed and (firm or "start" in run.marks))
+
+
+def _led_to(earlier: Clue, death: Clue) -> bool:
+    """An exception that the run's end soon follows was not survived, whatever is logged afterwards."""
+    return earlier.signature.kind == "error" and (death.time or 0) - (earlier.time or 0) < _SOON_S
 
 
 class Scan:
@@ -175,6 +181,8 @@ class Scan:
             if clue.signature.id != "exception" and (self._chained or clue.weight <= Weight.LIKELY):
                 run.clues[run.clues.index(self._unknown)] = clue
                 return
+        if not clue.survivable and clue.weight < Weight.SLOW:
+            run.clues = [replace(c, survivable=False) if _led_to(c, clue) else c for c in run.clues]
         same = [kept for kept in run.clues if kept.signature is clue.signature]
         if len(run.clues) < _CLUES_KEPT and all(
             (clue.weight, clue.survivable) < (kept.weight, kept.survivable) for kept in same

@@ -113,6 +113,7 @@ def test_the_follower_is_blamed_for(case, tmp_path):
             ["DistBackendError: NCCL error in: a.cpp", "socketStartConnect: Connect to a failed"],
             ["peer-unreachable"],
         ),
+        ([*raised("KeyError: 1", 5, after="Oops"), *raised(DEAD, 6), *statistics(30)], ["exception"]),
         ([SOCKET, *raised(OOM)], ["gpu-out-of-memory", "nccl-socket-fallback"]),
         (
             [*raised(OOM), *loads(60), "vllm: error: unrecognized arguments: --x"],

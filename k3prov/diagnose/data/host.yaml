@@ -41,6 +41,7 @@ ulimit-refused:
 container-not-started:
   kind: symptom
   says: [Error response from daemon, OCI runtime, "Error: crun:", "Error: statfs", "unknown flag: --", "Failed at step EXEC", executable file not found]
+  also: '^(?!.*(already allocated|already in use))'
   cause: The container could not be started, so vLLM never ran.
   fix: The line says what the container engine objects to. Look at k3prov_container_args and k3prov_image; k3prov plan --shell prints the command.
 model-access-denied:

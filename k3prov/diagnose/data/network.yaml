@@ -1,7 +1,7 @@
 # Ports, the rendezvous, NCCL, RDMA and the transfer of KV caches.
 
 port-in-use:
-  says: [EADDRINUSE, "[Errno 98]", "(98: Address", "(os error 98)", "errno: 98"]
+  says: [EADDRINUSE, "[Errno 98]", "(98: Address", "(os error 98)", "errno: 98", port is already allocated]
   cause: Another process listens on a port that the launch needs.
   fix: End that process, which k3prov check names under net.ports, or change k3prov_port. Start engines that share a host one after another.
 zmq-port-race:
