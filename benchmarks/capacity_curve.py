@@ -24,8 +24,10 @@ def main(out: Path) -> int:
             hardware="cpu",
             recipe=lab.RECIPE,
             container_args=lab.VLLM_CONTAINER_ARGS,
-            ready_timeout=600,
+            ready_timeout=900,
             max_tokens=48,
+            share=0.25,
+            fresh=True,
         )
         argv = ["capacity", "-i", str(inventory), "--max-model-len", LENGTHS, "--out", str(out), *LOAD]
         (out / "capacity.json").unlink(missing_ok=True)

@@ -40,6 +40,14 @@ def why_not_started(outcome: Mapping[str, Any]) -> str:
     return f"{cause['cause']} ({cause['line']})"[:600] if cause else str(outcome["msg"])
 
 
+def not_back(restored: Mapping[str, Any]) -> str | None:
+    """What went wrong with the way back. That passes over a host which it cannot reach."""
+    if not restored["ok"]:
+        return str(restored["msg"])
+    missed = (restored.get("report") or {}).get("errors")
+    return f"{listed(missed)} could not be reached." if missed else None
+
+
 def estimates_report(cluster: Cluster, trials: Sequence[Trial], started: str) -> Report:
     why = "these hosts are recordings" if cluster.inventory.recorded else "this is a dry run"
     points = tuple(replace(trial.point, error=trial.refusal or f"not launched: {why}") for trial in trials)
@@ -54,8 +62,11 @@ def curve_report(
 ) -> Report:
     """A length that does not start is a finding like any other. One that starts must work."""
     runs = [point.smoke for point in points if point.smoke]
-    back = bool(restored["ok"])
-    failed = f"The original deployment is NOT back. {restored['msg']} Run capacity again, or apply."
+    problem = not_back(restored)
+    back, failed = (
+        not problem,
+        f"The original deployment is NOT back. {problem} Run capacity again, or apply.",
+    )
     working = [_works(point) for point in points if point.started]
     ok = bool(working) and all(working) and back
     curve = Curve(

@@ -1,9 +1,11 @@
 """One acceptance run on a deployment, a step at a time so that each can show its progress."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from itertools import islice
 from urllib.parse import urlsplit
 
 from k3prov.accept.results import Case, GroupResult, SmokeRun, TargetResult
@@ -50,7 +52,7 @@ class Tour:
     def miss(self, host: str, reason: str) -> None:
         self._witnesses.absent[host] = reason
 
-    def ask(self, name: str, group: str, secrets: Mapping[str, str]) -> GroupResult:
+    def ask(self, name: str, group: str, secrets: Mapping[str, str]) -> None:
         from k3prov.accept.run import run_target  # the OpenAI SDK is slow to load
 
         stop, options = self._stops[name], replace(self._cluster.inventory.options, group=(group,))
@@ -73,7 +75,23 @@ class Tour:
             vllm_version=result.vllm_version or so_far.vllm_version,
             groups=so_far.groups | result.groups,
         )
-        return result.groups[group]
+
+    @property
+    def progress(self) -> str:
+        """What is being asked next, which may take long, and the verdicts so far."""
+        done = {
+            (name, group): own.status
+            for name, at in self._results.items()
+            for group, own in at.groups.items()
+        }
+        left = (
+            f"{s.name}: {group}"
+            for s in self._stops.values()
+            for group in s.groups
+            if (s.name, group) not in done
+        )
+        tally = (f"{number} {status}" for status, number in Counter(done.values()).items())
+        return ", ".join([*islice(left, 1), *tally])
 
     def conclude(self) -> Outcome:
         questions = provenance.questions(self._deployment)

@@ -52,7 +52,7 @@ class ActionModule(Action):
         result = self.deliver(
             reports.curve_report(self.cluster, progress.started, points, restored, self.out)
         )
-        if restored["ok"]:
+        if not reports.not_back(restored) and (self.out / "capacity.json").is_file():
             forget(self.out)
         return result
 

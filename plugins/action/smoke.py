@@ -40,8 +40,8 @@ class ActionModule(Action):
                 return self._arrive(self._tour(engine), self._task.delegate_to)
             case "ask":
                 secrets = self.secrets_of(self._task.delegate_to)
-                result = self._tour(engine).ask(arguments["target"], arguments["group"], secrets)
-                return {"msg": f"{arguments['target']}: {arguments['group']}: {result.status}"}
+                self._tour(engine).ask(arguments["target"], arguments["group"], secrets)
+                return {"msg": self._tour(engine).progress}
             case "leave":
                 outcome = _TOURS[engine].conclude()
                 _TOURS.pop(engine).close()
@@ -69,7 +69,7 @@ class ActionModule(Action):
         except ReachError as error:
             tour.miss(host, str(error))
             return {"msg": f"{host} cannot be reached"}
-        return {"msg": f"{host} is watched"}
+        return {"msg": tour.progress}
 
 
 def _steps(stops: list[Stop], here: str) -> list[dict[str, str]]:

@@ -95,11 +95,12 @@ def test_a_failed_launch_is_explained_by_its_root_cause():
     assert why_not_started({"msg": "Failed.", "report": {"causes": []}}) == "Failed."
 
 
-def test_a_deployment_that_is_not_back_is_said_and_the_curve_is_kept(tmp_path):
+@pytest.mark.parametrize(
+    "restored", [{"ok": False, "msg": "It failed."}, {"ok": True, "report": {"errors": {"n2": "timed out"}}}]
+)
+def test_a_deployment_that_is_not_back_is_said_and_the_curve_is_kept(tmp_path, restored):
     points = [Point(max_model_len=512, started=False, error="no room")]
-    report = curve_report(
-        cluster_of(H200), "2026-07-28T00:00:00Z", points, {"ok": False, "msg": "X."}, tmp_path
-    )
+    report = curve_report(cluster_of(H200), "2026-07-28T00:00:00Z", points, restored, tmp_path)
     assert (report.status, report.document["restored"]) == (1, False)
     assert "NOT back" in report.text
     assert {path.name for path in tmp_path.iterdir()} == {"capacity.json", "capacity.html"}

@@ -66,4 +66,4 @@ def test_it_asks_goes_on_after_an_interrupt_and_puts_back_what_ran(cluster, tmp_
     assert report["restored"]
     assert cluster.run("n1", UNIT).stdout == original
     k3prov("status", "-i", command[2])
-    assert {path.name for path in (tmp_path / "out").iterdir()} == {"capacity.json", "capacity.html"}
+    assert {path.name for path in (tmp_path / "out").glob("capacity*")} == {"capacity.json", "capacity.html"}

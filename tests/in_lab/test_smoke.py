@@ -11,6 +11,17 @@ from tests.support import k3prov, k3prov_json, run
 KEY = "key-of-the-smoke-test"
 
 
+def test_an_engine_that_listens_only_on_loopback_is_reached_and_judged(tmp_path):
+    with booted("podman") as one:
+        inventory = standin_inventory(one, tmp_path, extra_args=["--host", "127.0.0.1"], watchdog=False)
+        k3prov("apply", "-i", inventory)
+        report = k3prov_json("smoke", "-i", inventory, "--group", "text,long_text", expect=1)
+    text, long_text = report["groups"].values()
+    assert (text["status"], text["errors"], text["notes"]) == ("pass", [], [])
+    assert {case["cause"] for case in long_text["cases"]} - {None} == {"wrong_answer"}
+    assert report["record"]["image_digest"].startswith("sha256:")
+
+
 @pytest.fixture(scope="module")
 def cluster():
     with booted("docker", "podman", images=("standin", "router", "gateway")) as hosts:
@@ -60,7 +71,9 @@ def test_the_endpoint_and_each_engine_pass_and_what_runs_is_recorded(cluster, fo
 
 
 @pytest.mark.slow
-def test_one_bad_engine_is_found_through_a_jump_host_sudo_and_an_sshd_that_forwards_nothing(cluster, folder):
+def test_one_bad_engine_is_found_through_a_jump_host_passwords_and_an_sshd_that_forwards_nothing(
+    cluster, folder
+):
     first, second = cluster.hosts
     forbid = "echo AllowTcpForwarding no >/etc/ssh/sshd_config.d/forward.conf; systemctl reload ssh"
     assert cluster.run("n2", forbid).returncode == 0
@@ -69,6 +82,15 @@ def test_one_bad_engine_is_found_through_a_jump_host_sudo_and_an_sshd_that_forwa
     (folder / "host_vars").mkdir()
     (folder / "host_vars" / "n2.yml").write_text(
         f"ansible_ssh_extra_args: -o {shlex.quote(f'ProxyCommand={jump}')}"
+    )
+    passwords = (
+        f"echo {lab.OPERATOR}:open-sesame | chpasswd; rm /etc/ssh/authorized_keys/{lab.OPERATOR}; "
+        "sed -i s/NOPASSWD:// /etc/sudoers.d/*; "
+        "echo PasswordAuthentication yes >/etc/ssh/sshd_config.d/a.conf; systemctl reload ssh"
+    )
+    assert cluster.run("n1", passwords).returncode == 0
+    (folder / "host_vars" / "n1.yml").write_text(
+        "{ansible_password: open-sesame, ansible_become_password: open-sesame}"
     )
     only_the_jump = (
         "add table inet jump; add chain inet jump in { type filter hook input priority 0; }; "
@@ -81,6 +103,7 @@ def test_one_bad_engine_is_found_through_a_jump_host_sudo_and_an_sshd_that_forwa
     report = k3prov_json("smoke", "-i", inventory, "-b", "--group", "text", expect=1)
     good, bad = (engine["groups"]["text"] for engine in report["engines"].values())
     assert (good["status"], bad["status"], report["groups"]["text"]["status"]) == ("pass", "fail", "fail")
+    assert (good["notes"], bad["notes"]) == ([], [])
     assert {case["cause"] for case in bad["cases"]} == {"http_error"}
     assert {line["host"] for line in bad["error_lines"]} == {"n2"}
     assert len(bad["error_lines"]) == len(bad["cases"])

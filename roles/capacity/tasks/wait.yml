@@ -4,8 +4,8 @@
     name: k3prov.cluster.vllm
     tasks_from: renew
 
-# Half the lock's lease at most.
-- name: Load has ended, or has had some more time
+# For half the lock's lease at most.
+- name: Load has run at concurrency {{ capacity_load.concurrency }}
   k3prov.cluster.load:
     state: finished
     key: "{{ capacity_trial.key }}"
