@@ -16,7 +16,7 @@
     that:
       - note.restarts == restarts
       - note.reason is search(reason)
-    fail_msg: "{{ note }}"
+    fail_msg: "{{ note.restarts }} restarts, the last for {{ note.reason }}"
     quiet: true
 
 - name: Endpoint answers

@@ -28,7 +28,7 @@ PAIR = {"vllm": ["n1", "n2"]}
 
 @pytest.fixture(scope="module")
 def cluster():
-    with booted("docker", "podman", "podman", images=("standin", "router")) as hosts:
+    with booted("docker", "podman", "podman", images=("standin", "router", "gateway")) as hosts:
         yield hosts
 
 
@@ -44,7 +44,7 @@ def apply(cluster, tmp_path):
 
 def test_a_killed_follower_restarts_an_engine_that_has_a_key(cluster, apply):
     head, follower = pair = cluster.hosts[:2]
-    apply(PAIR, api_key="s3cr3t key")
+    apply(PAIR, api_key="s3cr3t key", gateway_image=lab.GATEWAY_IMAGE)
     said = reaches("serving", pair)
     eventually(lambda: note(head)["sane"] == said["launch"], pair)
     runs = {run_of(host) for host in pair}
