@@ -24,6 +24,7 @@ from k3prov.facts.software import Modules, read_modules, read_packages
 from k3prov.facts.system import System, read_system
 from k3prov.facts.weights import Weights, read_weights
 from k3prov.facts.xid import Xid, read_xids
+from k3prov.probe import manifest
 from k3prov.probe.clock import Clock, read_clock
 from k3prov.probe.recording import Recording, Unread, UnreadError
 
@@ -61,6 +62,7 @@ class Facts:
     secrets_current: bool = False  # the host's file of secrets is what the inventory gives
     stale_secrets: tuple[str, ...] = ()  # the paths of its other secret files that are not
     image_store: ImageStore | Unread = field(default_factory=lambda: Unread("it was not read", absent=True))
+    nft: str | Unread = field(default_factory=lambda: Unread("it was not read", absent=True))  # its version
     answers: dict[str, Answer] = field(default_factory=dict)  # by service, where the probe also asked
 
 
@@ -93,6 +95,7 @@ def read_facts(recording: Recording, model: str, model_path: str | None) -> Fact
         own_name=attempt("getent's output", lambda: read_own_name(recording)),
         images=attempt("the list of images", lambda: read_images(recording)),
         image_store=attempt("the image store", lambda: read_image_store(recording)),
+        nft=attempt("nft's output", lambda: recording.output(manifest.NFT).strip()),
     )
 
 

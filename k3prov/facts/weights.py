@@ -1,7 +1,7 @@
 """The weights on a host: in the folder that the user named, or in the Hugging Face cache."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from k3prov import paths
 from k3prov.probe import manifest
@@ -11,11 +11,28 @@ _FORMATS = (".safetensors", ".bin", ".pt", ".gguf")  # in the order that vLLM pr
 
 
 @dataclass(frozen=True)
+class Place:
+    """The folder that the weights are in, or are to be in."""
+
+    exists: bool
+    writable: bool
+    vacant: bool  # it is missing, empty or a cache, or staging has begun to fill it
+    free_bytes: int
+    kind: str  # of its filesystem
+    mount: str
+    unmounted: tuple[str, ...]  # the mount points above it that are configured, and have nothing on them
+    is_cache: bool = False  # k3prov_model_path has the model in the layout of Hugging Face's cache
+    arriving_bytes: int = 0  # of downloads and copies that have not ended
+
+
+@dataclass(frozen=True)
 class Weights:
     config: str | None
     shards: dict[str, int]  # each one's size
     cached_bytes: int = 0  # of this model, unfinished downloads included
     free_bytes: int = 0  # under the cache
+    place: Place | None = None  # None in a recording that does not cover it
+    fingerprints: dict[str, str] = field(default_factory=dict)  # of each staged revision's files, as they are
 
     @property
     def missing_shards(self) -> int:
@@ -25,8 +42,25 @@ class Weights:
 
 
 def read_weights(recording: Recording, model: str, model_path: str | None) -> Weights:
-    if not model_path:
-        return _cache(recording, model)
+    found = _folder(recording, model_path) if model_path else _cache(recording, model)
+    rows = (line.split() for line in (recording.answer(manifest.WEIGHT_STATES) or "").splitlines())
+    found = replace(found, fingerprints={row[0].removesuffix(".paths"): row[1] for row in rows if row[1:]})
+    said: dict[str, list[str]] = {}
+    for line in (recording.answer(manifest.place(model, model_path)) or "").splitlines():
+        said.setdefault(line.partition(" ")[0], []).append(line.partition(" ")[2])
+    if "free" not in said:
+        return found
+    blocks, block_bytes = said["free"][0].split()
+    cached = {} if found.shards else _preferred_format(said.get("cached", []))
+    place = Place(
+        *("exists" in said, "writable" in said, "vacant" in said, int(blocks) * int(block_bytes)),
+        *(said["kind"][0], said["mounted"][0], tuple(said.get("unmounted", ())), bool(cached)),
+        arriving_bytes=int(said.get("arriving", [""])[0] or 0),
+    )
+    return replace(found, place=place, shards=cached or found.shards)
+
+
+def _folder(recording: Recording, model_path: str) -> Weights:
     command = manifest.listing(model_path)
     if command not in recording.commands:
         raise UnreadError(f"the recording does not cover {model_path}", absent=True)
@@ -39,7 +73,11 @@ def read_weights(recording: Recording, model: str, model_path: str | None) -> We
 def _shards(recording: Recording, command: str) -> dict[str, int]:
     if command not in recording.commands or "No such file" in recording.errors(command):
         return {}
-    entries = [line.split(" ", 1) for line in recording.output(command).splitlines()]
+    return _preferred_format(recording.output(command).splitlines())
+
+
+def _preferred_format(lines: list[str]) -> dict[str, int]:
+    entries = [line.split(" ", 1) for line in lines]
     by_format = ({name: int(size) for size, name in entries if name.endswith(end)} for end in _FORMATS)
     return next(filter(None, by_format), {})
 

@@ -40,6 +40,33 @@ IMEX_UNIT = "systemctl is-active nvidia-imex.service"
 # The cache may not exist yet. df answers for those of these that do, the nearest first.
 CACHE_SPACE = f"df -P -B1 {paths.HF_CACHE}/hub {paths.HF_CACHE} /root/.cache /root"
 CACHE_USE = f"du -b -d 1 {paths.HF_CACHE}/hub"
+# For each staged revision, the digest of its files' sizes and mtimes. This opens none of them.
+WEIGHT_STATES = _script(
+    "stat",
+    f'for list in {paths.NOTES}/weights/*.paths; do [ -e "$list" ] || break; '
+    'echo "${list##*/} $(xargs -0 stat -L -c "%s %.9Y" < "$list" 2>/dev/null | sha256sum)"; done',
+)
+# Whether $1 could be filled, and any mount that the host's configuration puts above it but that is not there.
+_PLACE = """\
+real=$(realpath -m -- "$1"); near=$real
+while [ ! -e "$near" ]; do near=${near%/*}; near=${near:-/}; done
+[ -d "$1/." ] && echo exists
+[ -w "$near" ] && echo writable
+ls -A "$1" 2>/dev/null | grep -qE '^(models--|hub$|snapshots$|[.]k3prov$)' ||
+  ! ls "$1" 2>/dev/null | grep -qvx lost+found && echo vacant
+echo "arriving $(du -s -B1 "$1"/.k3prov/incoming-* 2>/dev/null | cut -f 1 | head -n 1)"
+stat -f -c 'free %a %S' "$near"
+on=$(findmnt -n -l -o FSTYPE,TARGET -T "$near" | tail -n 1 | tr -s ' '); echo "kind ${on%% *}"
+on=${on#* }; echo "mounted $on"
+{ findmnt --fstab -n -l -o TARGET; grep -hs ^Where= /etc/systemd/system/*.mount | cut -d = -f 2-; } |
+  while read -r point; do
+    point=${point%/}
+    case $real/ in "$point"/*) [ ${#point} -gt ${#on} ] && echo "unmounted $point";; esac
+  done
+[ -z "$2" ] || find -L "$1/snapshots" "$1/$2/snapshots" "$1/hub/$2/snapshots" -maxdepth 2 -type f \\
+  -printf 'cached %s %f\\n' 2>/dev/null
+exit 0"""
+NFT = "nft --version"
 
 _PACKAGES = (
     "'*nvidia*' 'cuda-*' 'nvlsm*' 'libnvsdm*' 'amdgpu*' 'rocm*' 'amd-smi*' 'docker*' 'moby*' 'containerd*' "
@@ -170,11 +197,17 @@ _COMMANDS = (
     *(NVLINKS, NVIDIA_LIBRARIES, AMD_METRICS, AMD_BAD_PAGES, KERNEL_RING, KERNEL_JOURNAL),
     *(SHM_SPACE, CLOCK, OWN_NAME, PROCESSES, DOCKER_PIDS, PODMAN_PIDS),
     *(DOCKER_ROOT, DOCKER_IMAGES, PODMAN_IMAGES),
+    *(WEIGHT_STATES, NFT),
 )
 
 
 def listing(folder: str, depth: int = 1) -> str:
     return shlex.join(["find", "-L", folder, "-maxdepth", str(depth), "-type", "f", "-printf", r"%s %f\n"])
+
+
+def place(model: str, model_path: str | None) -> str:
+    name = paths.cached_model(model).rpartition("/")[2] if model_path else ""
+    return shlex.join(["sh", "-c", _PLACE, "sh", model_path or paths.cached_model(model), name, "findmnt"])
 
 
 def snapshots(model: str) -> str:
@@ -199,5 +232,5 @@ def everything(model: str, model_path: str | None) -> Manifest:
         weights = [CACHE_SPACE, CACHE_USE, listing(snapshots(model), depth=2)]
     return Manifest(
         (*_FILES, *DEPLOYED.files, *image_store.FILES, config),
-        (*_COMMANDS, *DEPLOYED.commands, *image_store.COMMANDS, *weights),
+        (*_COMMANDS, *DEPLOYED.commands, *image_store.COMMANDS, *weights, place(model, model_path)),
     )

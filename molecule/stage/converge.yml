@@ -1,6 +1,23 @@
 ---
-- name: The role stages hosts from a site's own playbook
-  hosts: vllm
+- name: Stage four hosts
+  hosts: localhost
+  connection: local
   gather_facts: false
-  roles:
-    - role: k3prov.cluster.stage
+  tasks:
+    - name: Stage ends well while the registry and the hub are up
+      ansible.builtin.command:
+        chdir: "{{ playbook_dir }}/../.."
+        argv: ["{{ ansible_playbook_python }}", -m, tests.weights.scenario, "{{ scenario_folder }}"]
+      register: staged
+      changed_when: true
+
+    - name: Each byte left the hub once, and every host has the verified weights
+      vars:
+        outcome: "{{ staged.stdout | from_json }}"
+        reported: "{{ outcome.report.hosts }}"
+      ansible.builtin.assert:
+        that:
+          - outcome.sent_bytes == outcome.model_bytes
+          - reported.values() | map(attribute='weights.0.status') == ['verified'] * 4
+          - reported.values() | map(attribute='copied_from') == [[], ['n1'], ['n1'], ['n2']]
+          - reported.values() | map(attribute='images') | map('dict2items') | map(attribute='0.value') == [outcome.digest] * 4

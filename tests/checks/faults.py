@@ -10,6 +10,7 @@ from tools.machines import DRIVER, NOW, cdi_spec, unit_shown
 
 LIBRARY = f"/usr/lib64/libcuda.so.{DRIVER}"
 DF = "Filesystem 1-blocks Used Available Capacity Mounted on\n"
+K3 = "moonshotai/Kimi-K3"
 MODEL = "/srv/k3"
 
 
@@ -167,6 +168,11 @@ FAULTS = [
         settings=_NO_GLOO,
     ),
     Fault("disk.space", "900.0 GB", answers(m.CACHE_SPACE, f"{DF}/dev/sda {10**12} 1 {9 * 10**11} 9% /\n")),
+    Fault(
+        "weights.mount",
+        "nothing mounted on /root/.cache",
+        answers(m.place(K3, None), "writable\nfree 9 9\nkind ext4\nmounted /\nunmounted /root/.cache\n"),
+    ),
     Fault("weights.path", "95 of 96", checkpoint(95), healthy=checkpoint(96), settings={"model_path": MODEL}),
     Fault("driver.version", "580.17.01", smi(DRIVER, "580.17.01"), "b300", hosts=1),
     Fault("driver.libraries", "580.126.09", edit(m.NVIDIA_LIBRARIES, DRIVER, "580.126.09"), status="warn"),

@@ -8,6 +8,8 @@ from k3prov.deploy.files import host_files, quote_argument
 from k3prov.probe import manifest
 from tests.support import cluster_of, machines
 
+COMPILED = "/var/cache/k3prov:/var/cache/k3prov"
+
 
 def command(hosts, service="vllm", **settings):
     cluster = cluster_of(hosts, **settings)
@@ -59,19 +61,19 @@ def test_podman_is_told_the_registry(image, run):
 
 def test_a_model_path_is_mounted_read_only_and_served_under_the_models_name():
     argv = command(machines("b300", 1), model_path="/models/k3")
-    assert values(argv, "--volume") == ["/models/k3:/models/k3:ro"]
+    assert values(argv, "--volume") == [COMPILED, "/models/k3:/models/k3:ro"]
     assert values(argv, "serve") == ["/models/k3"]
     assert values(argv, "--served-model-name") == ["moonshotai/Kimi-K3"]
 
 
 def test_a_snapshot_of_the_cache_is_mounted_with_its_blobs():
     argv = command(machines("b300", 1), model_path="/hub/models--a--b/snapshots/123")
-    assert values(argv, "--volume") == ["/hub/models--a--b:/hub/models--a--b:ro"]
+    assert values(argv, "--volume") == [COMPILED, "/hub/models--a--b:/hub/models--a--b:ro"]
 
 
 def test_without_a_path_the_hosts_cache_is_used_at_the_revision_given():
     argv = command(machines("b300", 1), revision="abc123", ulimits={})
-    assert values(argv, "--volume") == [f"{paths.HF_CACHE}:{paths.HF_CACHE}"]
+    assert values(argv, "--volume") == [f"{paths.HF_CACHE}:{paths.HF_CACHE}", COMPILED]
     assert (values(argv, "--revision"), values(argv, "--ulimit")) == (["abc123"], [])
 
 

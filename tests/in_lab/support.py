@@ -13,9 +13,9 @@ def require_lab():
 
 
 @contextmanager
-def booted(*hosts, images=("standin",)):
+def booted(*hosts, images=("standin",), shared=None):
     require_lab()
-    with lab.running(hosts=list(hosts), images=list(images)) as cluster:
+    with lab.running(hosts=list(hosts), images=list(images), shared=shared) as cluster:
         yield cluster
 
 
@@ -23,4 +23,5 @@ def standin_inventory(cluster, folder, groups=None, variables=None, **settings):
     """`variables` are added to each host's connection variables."""
     hosts = {host.name: host.variables | (variables or {}) for host in cluster.hosts}
     defaults = {"hardware": "cpu", "recipe": lab.RECIPE, "image": lab.STANDIN_IMAGE, "ready_timeout": 120}
+    defaults["gateway_image"] = lab.GATEWAY_IMAGE
     return write_inventory(folder / "hosts.yml", hosts, groups, **(defaults | settings))

@@ -5,7 +5,7 @@ import json
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,9 +52,11 @@ class Lab:
 
 
 @contextlib.contextmanager
-def running(hosts: Sequence[str], images: Sequence[str] = ("standin",)) -> Iterator[Lab]:
+def running(
+    hosts: Sequence[str], images: Sequence[str] = ("standin",), shared: Mapping[str, Path] | None = None
+) -> Iterator[Lab]:
     """Boot one host for each kind in `hosts`, and take them down on the way out."""
-    lab = up(hosts, images, owner=os.getpid())
+    lab = up(hosts, images, owner=os.getpid(), shared=shared)
     try:
         yield lab
     finally:
@@ -74,10 +76,16 @@ def setup(images: Sequence[str]) -> tuple[Path, dict[str, Path]]:
     return tree, read_only
 
 
-def up(kinds: Sequence[str], images: Sequence[str], owner: int) -> Lab:
-    """Boot hosts n1, n2 and so on. Nobody else can take the lab while process `owner` lives."""
+def up(
+    kinds: Sequence[str], images: Sequence[str], owner: int, shared: Mapping[str, Path] | None = None
+) -> Lab:
+    """Boot hosts n1, n2 and so on. Nobody else can take the lab while process `owner` lives.
+
+    Every host sees the machine's folders in `shared`, read-only, at those paths.
+    """
     _validate(kinds, images)
     tree, read_only = setup(images)
+    read_only |= shared or {}
     folder = run_dir()
     lab = _describe(folder, kinds)
     with lease.exclusive():
@@ -132,7 +140,7 @@ def _boot(lab: Lab, tree: Path, read_only: dict[str, Path], images: Sequence[str
     lab.hosts[0].run_folder.mkdir(mode=0o700)
     disk.make_key(lab.hosts[0].key)
     for host in lab.hosts:
-        disk.prepare(host, lab.hosts)
+        disk.prepare(host, lab.hosts, staged="vllm" not in images)
         _children.append(boot.start(host, tree, read_only))
     archives = [_archive_path(image) for image in images]
     with ThreadPoolExecutor(len(lab.hosts)) as pool:

@@ -7,8 +7,9 @@ import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
+from . import tiny
 from .host import Host
-from .names import INTERFACE, OPERATOR
+from .names import INTERFACE, MACHINE_ADDRESS, OPERATOR
 from .network import NETWORK
 from .shell import call
 
@@ -66,13 +67,15 @@ def make_key(path: Path) -> str:
     return path.with_suffix(".pub").read_text()
 
 
-def prepare(host: Host, peers: Sequence[Host]) -> None:
+def prepare(host: Host, peers: Sequence[Host], staged: bool = True) -> None:
     """Write the host's upper layer, and add its host key to the known ones."""
     upper = host.folder / "upper"
     login = host.key.with_suffix(".pub").read_text()
     files = {
         "etc/hostname": f"{host.name}\n",
         "etc/hosts": "127.0.0.1 localhost\n" + "".join(f"{peer.address} {peer.name}\n" for peer in peers),
+        # Nothing listens there. A test that wants a hub names its own.
+        "etc/environment": f"HF_ENDPOINT=http://{MACHINE_ADDRESS}:9\n",
         "etc/machine-id": f"{uuid.uuid4().hex}\n",
         "etc/ssh/sshd_config.d/lab.conf": SSHD_SETTINGS,
         "etc/ssh/authorized_keys/root": login,
@@ -91,6 +94,8 @@ def prepare(host: Host, peers: Sequence[Host]) -> None:
         if engine not in host.engines:
             for name in names:
                 _hide(upper / name)
+    if staged:
+        tiny.stage(upper)
     # Whatever the umask, since these folders' modes replace the tree's.
     call("chmod", "--recursive", "u=rwX,go=rX", upper)
     public = make_key(upper / "etc/ssh/ssh_host_ed25519_key")

@@ -5,3 +5,12 @@
 
 - name: Hosts are staged
   ansible.builtin.import_tasks: work.yml
+  vars:
+    stage_alone: true
+
+- name: Outcome is reported
+  k3prov.cluster.stage:
+    step: report
+    outcome: "{{ _weights_step.results[-1].outcome if _stage_pending.weights else omit }}"
+    changed: "{{ _stage_pending.image and _image_step is changed }}"
+  run_once: true

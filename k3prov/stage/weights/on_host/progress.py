@@ -1,0 +1,92 @@
+"""How far the job is, in a file that any later `stage` can read."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import threading
+import time
+from collections import Counter, deque
+from pathlib import Path
+
+from .base import Json, write_json
+from .order import Order
+
+_TICK_S, _WINDOW = 0.5, 40
+
+
+def bytes_under(folder: Path) -> int:
+    """By blocks, since a client may set a file's length before it has the content."""
+    total = 0
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with contextlib.suppress(OSError):
+                state = os.lstat(os.path.join(parent, name))
+                total += min(state.st_size, state.st_blocks * 512)
+    return total
+
+
+def opening(order: Order) -> Json:
+    goals = {task.key: task.verify for task in order.tasks if not task.lend_only}
+    return {"run": order.run, "goals": goals, "state": "working", "doing": "starting", "done": 0, "total": 0}
+
+
+class Progress:
+    def __init__(self, order: Order) -> None:
+        self._path = order.home.progress
+        self._lock = threading.Lock()
+        self._now = opening(order)
+        self._incoming: Path | None = None
+        self._samples: deque[tuple[float, int]] = deque(maxlen=_WINDOW)
+        self._done = 0
+        self._sums: Counter[str] = Counter()
+        self._sources: Counter[str] = Counter()
+        self._suspects: set[str] = set()
+        threading.Thread(target=self._tick, daemon=True).start()
+
+    def begin(self, doing: str, total: int, incoming: Path | None = None) -> None:
+        with self._lock:
+            self._now |= {"doing": doing, "total": total}
+            self._done, self._incoming = 0, incoming
+            self._samples.clear()
+
+    def say(self, doing: str) -> None:
+        with self._lock:
+            self._now["doing"] = doing
+
+    def read(self, count: int) -> None:
+        with self._lock:
+            self._done += count
+            self._sums["read"] += count
+
+    def received(self, count: int, source: str | None) -> None:
+        """Without a source, from the hub."""
+        with self._lock:
+            self._done += count
+            self._sums["copied" if source else "downloaded"] += count
+            self._sources.update([source] if source else [])
+
+    def suspect(self, host: str) -> None:
+        with self._lock:
+            self._suspects.add(host)
+
+    def end(self, error: str | None) -> None:
+        with self._lock:
+            self._now |= {"state": "failed" if error else "done", "error": error}
+        self._save()
+
+    def _tick(self) -> None:
+        while self._now["state"] == "working":
+            self._save()
+            time.sleep(_TICK_S)
+
+    def _save(self) -> None:
+        with self._lock:
+            done = min(
+                self._done + (bytes_under(self._incoming) if self._incoming else 0), self._now["total"]
+            )
+            self._samples.append((time.monotonic(), done))
+            (then, before), (now, _) = self._samples[0], self._samples[-1]
+            rate = max(done - before, 0) / (now - then) if now > then else 0
+            seen = {"sources": sorted(self._sources), "suspects": sorted(self._suspects)}
+            write_json(self._path, {**self._now, **self._sums, **seen, "done": done, "rate": rate})

@@ -1,0 +1,6 @@
+---
+- name: The role stages the weights from a site's own playbook
+  hosts: vllm
+  gather_facts: false
+  roles:
+    - role: k3prov.cluster.weights

@@ -1,0 +1,38 @@
+"""What stands around the staging roles: whether they can and need to run, and the report."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from ..plugin_utils.action import Action, Result
+
+# isort: split
+from k3prov.checks import reachability
+from k3prov.codec import decode
+from k3prov.report.stage import obstacle_report, stage_report
+from k3prov.stage import image, weights
+from k3prov.stage.gate import obstacles
+from k3prov.stage.weights.conduct import Outcome
+
+
+class ActionModule(Action):
+    ARGUMENTS: ClassVar[dict[str, Any]] = {
+        "step": {"required": True, "choices": ["check", "pending", "report"]},
+        "outcome": {},
+        "changed": {"type": "bool", "default": False},
+    }
+
+    def work(self, arguments: Mapping[str, Any]) -> Result:
+        cluster = self.cluster
+        if arguments["step"] == "report":
+            outcome = decode(arguments["outcome"]) if arguments["outcome"] else Outcome()
+            outcome = replace(outcome, changed=outcome.changed or arguments["changed"])
+            return self.deliver(
+                stage_report(cluster, outcome, self._task.check_mode or self.inventory.recorded)
+            )
+        if arguments["step"] == "check":
+            # The hosts that answer are staged, and the report names the others.
+            if found := obstacles(cluster) if cluster.facts else list(reachability(cluster)):
+                return self.deliver(obstacle_report(found))
+            cluster.planned()
+        return {"image": image.pending(cluster), "weights": weights.pending(cluster)}

@@ -1,0 +1,2 @@
+---
+weights_defer: false

@@ -1,0 +1,5 @@
+---
+galaxy_info:
+  standalone: false
+  description: Bring the weights to every host, and verify them
+dependencies: []
