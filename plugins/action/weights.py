@@ -70,5 +70,6 @@ class ActionModule(Action):
             spares = [
                 f"The spare {host} is not staged: {why}" for host, why in outcome.errors.items() if not defer
             ]
-            return result | {"msg": f"not staged{where}", "warnings": list(map(printable, spares))}
+            said = {"msg": f"not staged{where}", "warnings": list(map(printable, spares))}
+            return result | said | {"short": defer}
         return result | {"msg": f"{count(len(targets(self.cluster)), 'host')} staged"}
