@@ -79,7 +79,9 @@ def _relay(argv: list[str], at_end: Callable[..., object]) -> int:
                     call.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     sessions[:] = [session for session in sessions if session.poll() is None]
                     sessions.append(
-                        subprocess.Popen(argv, stdin=call, stdout=call, stderr=subprocess.DEVNULL)
+                        subprocess.Popen(
+                            argv, stdin=call.fileno(), stdout=call.fileno(), stderr=subprocess.DEVNULL
+                        )
                     )
 
     def close() -> None:
