@@ -77,13 +77,11 @@ def exit_row(hosts: list[lab.Host]) -> bool:
         victim = hosts[1]
         pid, looked = (rack.unit_state(victim, name) for name in ("k3prov-vllm.service.pid", "looked"))
         wait_until(lambda: pid.exists() or apply.poll() is not None, 600)
-        for _ in range(2):  # by the second look, the wait is at its usual pace
-            looked.unlink(missing_ok=True)
-            if apply.poll() is not None or not wait_until(looked.exists, 120):
-                apply.terminate()
-                raise SystemExit(
-                    f"apply did not come to wait for the launch:\n{apply.communicate()[0].decode()}"
-                )
+        # Each look adds a byte. By the second, the wait is at its usual pace.
+        goal = looked.stat().st_size + 2
+        if apply.poll() is not None or not wait_until(lambda: looked.stat().st_size >= goal, 120):
+            apply.terminate()
+            raise SystemExit(f"apply did not come to wait for the launch:\n{apply.communicate()[0].decode()}")
         os.kill(int(pid.read_text()), signal.SIGKILL)
         began = time.perf_counter()
         said = apply.communicate()[0].decode()
