@@ -12,6 +12,7 @@ from k3prov.report.text import duration
 
 _STAGES = {
     "k3prov.cluster.inventory": "Inventory",
+    "k3prov.cluster.lengths": "Inventory",
     "k3prov.cluster.probe": "Probe",
     "k3prov.cluster.judge": "Check",
     "k3prov.cluster.verdict": "Check",
@@ -25,9 +26,11 @@ _STAGES = {
     "k3prov.cluster.watch": "Launch",
     "k3prov.cluster.smoke": "Smoke",
     "k3prov.cluster.load": "Load",
+    "k3prov.cluster.capacity": "Capacity",
     "k3prov.cluster.diagnose": "Diagnose",
     "k3prov.cluster.journal": None,  # what it follows must not be drawn over
 }
+_REPORTS = ("k3prov.cluster.report", "k3prov.cluster.stage")  # their failure is no stage's own
 _LOGGED_EVERY_S = 10
 
 
@@ -50,17 +53,17 @@ class Progress:
                 self.close(True)
                 self._stage, self._note, self._began = stage, "", time.monotonic()
                 self._logged = self._began
+            if action == "k3prov.cluster.probe":
+                self._answers = []
             self._task = str(data.get("task", ""))
         elif "reachable" in result:
             self._answers.append(result["reachable"])
             self._task = self._note = f"{sum(self._answers)} of {len(self._answers)} read"
-        elif (
-            str(action).startswith("k3prov.")
-            and action != "k3prov.cluster.report"
-            and "results" not in result
-        ):
+        elif str(action).startswith("k3prov.") and action not in _REPORTS and "results" not in result:
             if event["event"] in ("runner_on_ok", "runner_item_on_ok") and result.get("msg"):
                 self._task = self._note = str(result["msg"])
+                if result.get("short"):
+                    self.close(False)
             elif event["event"].endswith("failed"):
                 self._note = ""
                 self.close(False)

@@ -6,7 +6,8 @@ Logs repeat themselves but for their numbers and ids. So each shape of line is s
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
-from itertools import compress, count
+from itertools import compress, count, repeat
+from operator import contains
 
 from k3prov.diagnose.lines import LONGEST
 from k3prov.diagnose.signatures import markers, needles
@@ -19,7 +20,7 @@ _SHAPE_OVERHEAD = 100
 _LONGEST_LINE = 2**20
 # A frame takes three lines: the file, the source, and carets under it.
 _BEFORE = 3
-_ROUTINE_KEPT = 24
+_ROUTINE_KEPT = 16
 _IDLE, _ROUTINE, _NOTABLE = range(3)
 
 
@@ -79,18 +80,21 @@ def _phrases(marker: str) -> list[bytes]:
 
 def _classify(lines: list[bytes]) -> list[int]:
     text = _COLOUR.sub(b"", b"\n".join(lines)).lower().translate(None, _DIGITS)
-    present = [needle for needle in _needles() if needle in text]
-    harmless, routine = ([p for p in _phrases(name) if p in text] for name in ("harmless", "progress"))
+    bare = text.split(b"\n")
 
-    def kind(line: bytes) -> int:
-        # The journal's JSON spells a line with colours as numbers.
-        if b'"message":[' in line:
-            return _NOTABLE
-        if not any(map(line.__contains__, present)) or any(map(line.__contains__, harmless)):
-            return _IDLE
-        return _ROUTINE if any(map(line.__contains__, routine)) else _NOTABLE
+    def holding(phrases: list[bytes]) -> set[int]:
+        present = filter(text.__contains__, phrases)
+        return {at for phrase in present for at in compress(count(), map(contains, bare, repeat(phrase)))}
 
-    return list(map(kind, text.split(b"\n")))
+    kinds = [_IDLE] * len(lines)
+    if found := holding(_needles()):
+        routine = holding(_phrases("progress"))
+        for index in found - holding(_phrases("harmless")):
+            kinds[index] = _ROUTINE if index in routine else _NOTABLE
+    # The journal's JSON spells a line with colours as numbers.
+    for index in holding([b'"message":[']):
+        kinds[index] = _NOTABLE
+    return kinds
 
 
 def _wanted(kinds: list[int]) -> list[int]:

@@ -26,11 +26,6 @@ class Signature:
     warns: bool = False  # vLLM logs it as a warning, yet it is the cause if the launch then fails
     times: int = 1  # for a stall: how often it must be said with no progress between
 
-    def matches(self, lowered: str) -> bool:
-        return any(phrase in lowered for phrase in self.says) and (
-            self.also is None or self.also.search(lowered) is not None
-        )
-
 
 def _read(name: str) -> Any:
     return yaml.load((files(__package__) / "data" / f"{name}.yaml").read_text(encoding="utf-8"), _LOADER)
@@ -54,17 +49,29 @@ def markers() -> dict[str, tuple[str, ...]]:
     return {name: tuple(phrase.lower() for phrase in says) for name, says in _read("markers").items()}
 
 
+@cache
+def _by_phrase() -> dict[str, list[Signature]]:
+    found: dict[str, list[Signature]] = {}
+    for signature in signatures().values():
+        for phrase in signature.says:
+            found.setdefault(phrase, []).append(signature)
+    return found
+
+
 @lru_cache(maxsize=1024)
 def marks_of(lowered: str) -> frozenset[str]:
-    return frozenset(name for name, says in markers().items() if any(phrase in lowered for phrase in says))
+    return frozenset(name for name, says in markers().items() if any(map(lowered.__contains__, says)))
 
 
 @lru_cache(maxsize=1024)
 def signature_of(lowered: str, is_exception: bool) -> Signature | None:
-    for signature in signatures().values():
-        if (is_exception or signature.kind != "error") and signature.matches(lowered):
-            return signature
-    return None
+    matching = [
+        found
+        for phrase in filter(lowered.__contains__, _by_phrase())
+        for found in _by_phrase()[phrase]
+        if (is_exception or found.kind != "error") and (found.also is None or found.also.search(lowered))
+    ]
+    return min(matching, key=lambda found: list(signatures()).index(found.id), default=None)
 
 
 @cache
