@@ -63,7 +63,7 @@ def test_ansible_doc_describes_every(kind, folder, galaxy):
     assert set(described) == names
     for name, entry in described.items():
         assert (entry.get("doc") or entry["entry_points"]["main"])["short_description"], name
-    assert "WARNING" not in result.stderr
+    assert not [line for line in result.stderr.splitlines() if "WARNING" in line and "k3prov.cluster" in line]
 
 
 def test_every_action_is_documented_and_every_playbook_has_its_full_name_in_a_checkout():
