@@ -14,9 +14,8 @@ from k3prov.cluster import Cluster
 from k3prov.facts.network import Network
 from k3prov.plan.model import Service
 
-FIREWALL = "firewall"
 TABLE = "inet k3prov"
-RULES_FILE = f"{paths.service_folder(FIREWALL)}/rules.nft"
+RULES_FILE = f"{paths.service_folder(paths.FIREWALL)}/rules.nft"
 
 _Ip = ipaddress.IPv4Address | ipaddress.IPv6Address
 
@@ -29,7 +28,7 @@ class Guard(NamedTuple):
 
 
 def guard(service: Service) -> Guard:
-    return Guard((paths.unit(FIREWALL),), (("nft", "-f", RULES_FILE),)) if service.closed else Guard()
+    return Guard((paths.unit(paths.FIREWALL),), (("nft", "-f", RULES_FILE),)) if service.closed else Guard()
 
 
 def closed_ports(cluster: Cluster, host: str) -> list[int]:
@@ -47,7 +46,7 @@ def firewall_files(cluster: Cluster, host: str) -> dict[str, str]:
         "rules.nft", table=TABLE, closed=closed, engine_ports=engine.closed if engine else (), routers=routers
     )
     unit = render("firewall.service", table=TABLE, rules=RULES_FILE)
-    return {RULES_FILE: rules, paths.unit_file(FIREWALL): unit}
+    return {RULES_FILE: rules, paths.unit_file(paths.FIREWALL): unit}
 
 
 def _router_addresses(cluster: Cluster, host: str) -> Iterator[_Ip]:

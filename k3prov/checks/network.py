@@ -1,16 +1,22 @@
 """The address that a host's peers will use, and the ports that its services will listen on."""
 
 import ipaddress
+import re
 
-from k3prov.checks.base import Subject, Verdict, check, failed, passed
+from k3prov import paths
+from k3prov.access.firewall import closed_ports
+from k3prov.checks.base import Subject, Verdict, check, failed, passed, warned
 from k3prov.facts import known
 from k3prov.facts.deployed import Deployed
 from k3prov.facts.network import Network
+from k3prov.plan.launch import DEFAULT_PORT
 from k3prov.plan.model import UNKNOWN_INTERFACE
-from k3prov.probe.recording import UnreadError
+from k3prov.probe.recording import Unread, UnreadError
+from k3prov.recovery.ports import watchdog_port
 from k3prov.report.text import listed
 
 _IPROUTE = "Install iproute2 (iproute on RHEL), and check that `ip address` and `ss -l` answer."
+_NFTABLES = "Install the package nftables. Its own service need not be enabled."
 _SET_ADDRESS = "Set k3prov_address or k3prov_interface for the host to a network that all hosts share."
 
 
@@ -59,6 +65,10 @@ def address(host: Subject) -> Verdict:
 )
 def ports(host: Subject) -> Verdict:
     wanted = {port for service in host.cluster.services(host.name).values() for port in service.ports}
+    if watchdog := watchdog_port(host.cluster, host.name):
+        if watchdog in wanted:
+            return failed(f"port {watchdog} planned for the watchdog too", "Change k3prov_watchdog_port.")
+        wanted.add(watchdog)
     ours = _own_ports(host, wanted)
     taken = {
         listener.port: listener.process or "another process"
@@ -82,7 +92,19 @@ def _own_ports(host: Subject, wanted: set[int]) -> set[int]:
     if deployed.state is None:
         return wanted if running else set()
     services = deployed.state.services
-    return {port for name in running if name in services for port in services[name].ports}
+    recorded = {port for name in running if name in services for port in services[name].ports}
+    # An apply that was cut off may have recorded new ports for a service that still runs on its old ones.
+    return recorded | {port for name in running for port in _unit_ports(deployed, name)}
+
+
+def _unit_ports(deployed: Deployed, name: str) -> set[int]:
+    if name == paths.WATCHDOG:
+        own = (text for path, text in deployed.files.items() if path.startswith(paths.service_folder(name)))
+        return {int(port) for text in own for port in re.findall(r'"port": ([0-9]{1,5})\b', text)}
+    unit = deployed.files.get(paths.unit_file(name), "")
+    found = {int(port) for port in re.findall(r"(?:[-_]port[ =]|k3prov\.listen=\S*:)([0-9]{1,5})\b", unit)}
+    by_default = name == "vllm" and unit and not re.search(r"--port[ =]|--headless", unit)
+    return found | {DEFAULT_PORT} if by_default else found
 
 
 @check(
@@ -105,4 +127,19 @@ def hostname(host: Subject) -> Verdict:
     return failed(f"a name that resolves to {addresses[0] if addresses else 'nothing'}", fix)
 
 
-CHECKS = (address, ports, hostname)
+@check(
+    "net.firewall",
+    need="nft, to close the HTTP ports behind a gateway",
+    applies=lambda host: bool(closed_ports(host.cluster, host.name)),
+    unread_fix=_NFTABLES,
+)
+def firewall(host: Subject) -> Verdict:
+    nft = host.facts.nft
+    if isinstance(nft, Unread) and nft.absent:
+        # A recording may be from before the probe asked for nft.
+        maybe_unasked = host.settings.recording and not host.settings.recorded_with_key
+        return warned("no nft in the recording", _NFTABLES) if maybe_unasked else failed("no nft", _NFTABLES)
+    return passed(known(nft))
+
+
+CHECKS = (address, ports, hostname, firewall)

@@ -4,6 +4,7 @@ import re
 from itertools import pairwise
 from typing import NamedTuple
 
+from k3prov import paths
 from k3prov.access import GATEWAY, LOOPBACK, has_gateway
 from k3prov.inventory.model import Inventory
 from k3prov.plan import configs, gateway, ports, router
@@ -120,7 +121,7 @@ def _companions(launch: Launch, engine: str) -> list[Service]:
 def _helper_name(feature: str, program: str) -> str:
     """It names a unit and a container too."""
     name = "lmcache" if program == "lmcache" else re.sub(r"[^A-Za-z0-9_-]", "-", feature)
-    return f"{name}-helper" if name in ("vllm", "router", GATEWAY, "firewall", "watchdog") else name
+    return f"{name}-helper" if name in ("vllm", *paths.FRONT, paths.FIREWALL, paths.WATCHDOG) else name
 
 
 def _ports(argv: tuple[str, ...]) -> tuple[int, ...]:

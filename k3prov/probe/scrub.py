@@ -3,6 +3,7 @@
 import ipaddress
 import json
 import re
+import shlex
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -21,6 +22,9 @@ _VERSIONS = (manifest.DPKG, manifest.RPM, manifest.AMD_SMI_VERSION, manifest.AMD
 _NAMED = (manifest.HOSTNAME, manifest.IMEX_NODES, manifest.OWN_NAME, paths.UNITS, paths.CONFIG, paths.NOTES)
 _SETTINGS_FOLDERS = (*manifest.MODPROBE_FOLDERS, manifest.MODULES_AT_BOOT)
 _REGISTRY = "registry.example"
+_PLACE = manifest.place("", "/").partition(" sh / ")[0]  # how that command starts, whatever the path
+# It is keyed by a hash of the site's paths, so it would say nothing of the scrubbed ones.
+_LEFT_OUT = f"{paths.NOTES}/weights.json"
 
 
 class Scrubber:
@@ -82,6 +86,7 @@ class Scrubber:
             mirrors={},
             registry=own.registry and _REGISTRY,
             registry_username=None,
+            hf_endpoint=None,
             image_archive=tuple(map(self._places.__getitem__, own.image_archive)),
         )
         return replace(host, name=self.hosts[host.name], ssh_host=self.text(host.ssh_host), settings=settings)
@@ -89,9 +94,13 @@ class Scrubber:
     def recording(self, recording: Recording) -> Recording:
         keys = {manifest.listing(old): manifest.listing(new) for old, new in self._folders.items()}
         keys |= {f"{old}/config.json": f"{new}/config.json" for old, new in self._folders.items()}
+        for command in recording.commands:
+            if command.startswith(_PLACE):
+                keys[command] = shlex.join(self._folders.get(word, word) for word in shlex.split(command))
         files = {
             keys.get(path, path): self._content(path, content) if isinstance(content, str) else content
             for path, content in recording.files.items()
+            if path != _LEFT_OUT
         }
         commands = {
             keys.get(command, command): result
@@ -112,6 +121,8 @@ class Scrubber:
             text = re.sub(r"(?m)^(?!\*|root\s).*\n?", "", text)
         elif source.startswith((*_SETTINGS_FOLDERS, manifest.IMEX_NODES)):
             text = re.sub(r"#.*", "", text)
+        elif source.startswith(_PLACE):
+            text = re.sub(r"(?m)^((?:un)?mounted) /.+$", r"\1 /volume", text)
         elif source.startswith("df "):
             text = re.sub(r"(?m)^.*?((?: +[0-9]+){3} +\S+) .*$", r"volume\1 /", text)
         elif source in (manifest.DOCKER_IMAGES, *image_store.COMMANDS):

@@ -159,6 +159,7 @@ FAULTS = [
     Fault(
         "net.ports", "nginx (pid 7)", answers(m.LISTENERS, 'LISTEN 0 5 *:8000 *:* (("nginx",pid=7'), **_AMD
     ),
+    Fault("net.firewall", "no nft", lacks(m.NFT), "b300", settings={"replicas": 2, "api_key": "s3cr3t"}),
     Fault("net.mtu", "MTU 9000", edit(m.ADDRESSES, "1500", "9000"), status="warn"),
     Fault(
         "net.hostname",

@@ -17,6 +17,7 @@ from k3prov.errors import InputError
 from k3prov.facts import read_facts
 from k3prov.inventory.read import read_inventory
 from k3prov.inventory.settings import Options
+from k3prov.probe import image_store
 from k3prov.probe import manifest as m
 from k3prov.probe.aliases import Aliases
 from k3prov.probe.folder import write_bundle
@@ -104,6 +105,26 @@ def test_nothing_of_the_site_is_left(tmp_path):
     assert len(identifiers) == 16
     for private in (*identifiers, "acme", "tray1", "tray2", "192.0.2.", "11:22:33", "d2112233", "11:2233"):
         assert private not in contents(tmp_path)
+
+
+def test_no_path_or_mirror_of_the_site_is_left(tmp_path):
+    hosts, path = machines("h200", 2), "/mnt/acme's disk/k3"
+    for made in hosts.values():
+        made.answers(m.place("moonshotai/Kimi-K3", path), "mounted /mnt/acme's disk\nunmounted /mnt/acme\n")
+        made.files[f"{paths.NOTES}/weights.json"] = '{"mount": "/mnt/acme"}'
+        made.answers(
+            image_store.DOCKER_IDS, "sha256:1 acme:5000/hub/vllm/vllm-openai:1\nsha256:2 acme/other:1\n"
+        )
+    mirrors = {
+        "registry": "acme:5000/hub",
+        "registry_username": "acme",
+        "hf_endpoint": "https://hub.acme.com",
+    }
+    bundle(tmp_path, hosts, cluster_of(hosts, model_path=path, image_archive="/acme/k3.tar", **mirrors))
+    assert "acme" not in contents(tmp_path)
+    scrubbed = load_recording(str(tmp_path / "host-01.json"))
+    assert scrubbed.output(m.place("moonshotai/Kimi-K3", "/models/weights-1")).startswith("mounted /volume\n")
+    assert scrubbed.output(image_store.DOCKER_IDS) == "sha256:1 registry.example/vllm/vllm-openai:1\n"
 
 
 @given(st.data(), st.sampled_from([4, 6]))
