@@ -51,7 +51,6 @@ class Site:
             "registry": f"{self.registry.name}/hub",
             "registry_username": USER,
             "registry_password": PASSWORD,
-            "model_path": "/srv/weights",
             "strategy": "multi_node_tp_dp" if groups is None else None,
         }
         return standin_inventory(self.cluster, self.folder, groups, **(usual | settings))
@@ -92,8 +91,6 @@ def site(tmp_path_factory):
         for root in ("docker", "containers"):
             where = f"/etc/{root}/certs.d/{registry.name}"
             made.each(f"mkdir -p {where} && echo {pem} > {where}/ca.crt")
-        made.each("mkdir -p /srv/weights && cd /srv/weights && echo {} > config.json")
-        made.each(r"printf '\2\0\0\0\0\0\0\0{}' > /srv/weights/model.safetensors")
         yield made
 
 
@@ -204,5 +201,8 @@ def test_a_tag_that_moves_between_two_applies_changes_nothing(site):
         assert all(site.at(second) in unit for unit in site.each(units))
         site.each("ENGINE image prune --force")
         assert site.has(site.at(first))
+        k3prov("rollback", "-i", inventory, "--yes")
+        assert all(site.at(first) in unit for unit in site.each(units))
+        assert site.pinned("vllm/engine:served")[1] == first
     finally:
         k3prov("down", "-i", inventory, "--yes")
