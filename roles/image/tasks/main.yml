@@ -12,7 +12,8 @@
     break_when: _image_step.done | default(true)
   register: _image_step
 
-- name: Pins and images are known
+# A handler would come too late for the next role.
+- name: Pins and images are known # noqa: no-handler
   ansible.builtin.include_role:
     name: k3prov.cluster.probe
     tasks_from: again
