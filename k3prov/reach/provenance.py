@@ -13,6 +13,7 @@ from k3prov.facts.images import plain_name
 from k3prov.facts.nvidia import Nvidia
 from k3prov.inventory.secrets import HIDDEN, is_secret, redact
 from k3prov.reach.deployment import Container, Deployment, as_planned
+from k3prov.stage.weights.held import entries_on
 
 _KV_TOKENS = r"KV cache size: ([0-9][0-9,]*) tokens"
 _WEIGHTS = r"Model loading took ([0-9]+\.?[0-9]*) ?GiB"
@@ -55,7 +56,7 @@ def provenance(
     brands: list[Nvidia | Amd] = [*nvidia, *amd]
     return Provenance(
         model=deployment.model,
-        weights_revision=_distinct(_revision(rank, launches.get(rank.host, {})) for rank in ranks),
+        weights_revision=_distinct(_revision(cluster, rank, launches.get(rank.host, {})) for rank in ranks),
         image=_distinct(rank.image for rank in ranks),
         image_digest=_distinct(_digest(rank, launches.get(rank.host, {})) for rank in ranks),
         vllm_version=_distinct(_logged(_VERSION, launches)),
@@ -90,21 +91,32 @@ def _ref(rank: Container) -> str | None:
     return None if model.startswith("/") else f"{paths.cached_model(model)}/refs/{revision}"
 
 
-def _revision(rank: Container, said: Mapping[str, Any]) -> str | None:
-    """None for a folder of the operator's own, which carries no commit."""
+def _revision(cluster: Cluster, rank: Container, said: Mapping[str, Any]) -> str | None:
+    """None for a folder that the operator filled, which carries no commit."""
+    staged = {own.commit for own in entries_on(cluster, rank.host).values() if own.folder == _model(rank)}
     names = (_model(rank).rpartition("/snapshots/")[2], rank.flag("--revision"), said.get("commit"))
-    return next((name for name in names if name and re.fullmatch(_COMMIT, name)), None)
+    return next(
+        (
+            name
+            for name in (*names, *(staged if len(staged) == 1 else ()))
+            if name and re.fullmatch(_COMMIT, name)
+        ),
+        None,
+    )
 
 
 def _digest(rank: Container, said: Mapping[str, Any]) -> str | None:
     """An image that never came from a registry has only its id."""
     if "@" in rank.image_run:
         return rank.image_run.partition("@")[2]
+    # Podman makes up a digest for an image that it loaded, so one image would seem two.
+    if by_id := re.fullmatch(r"(?:sha256:)?([0-9a-f]{64})", rank.image_run):
+        return f"sha256:{by_id[1]}"
     repository = re.split(r"@|:(?!.*/)", plain_name(rank.image))[0]
     for name in said.get("digests", ()):
         if plain_name(name).startswith(f"{repository}@"):
             return str(name).partition("@")[2]
-    image_id = said.get("image_id") or (re.fullmatch(r"(sha256:)?[0-9a-f]{64}", rank.image_run) or [None])[0]
+    image_id = said.get("image_id")
     return f"sha256:{image_id.removeprefix('sha256:')}" if image_id else None
 
 

@@ -1,5 +1,7 @@
 """From a probed cluster to the deployment that is put to the test, and the stops on it."""
 
+from dataclasses import replace
+
 from k3prov.accept.target import ENDPOINT
 from k3prov.cluster import Cluster
 from k3prov.errors import InputError, unknown
@@ -24,8 +26,9 @@ def route(cluster: Cluster, engine: str | None = None) -> tuple[Deployment, list
     groups, deployment = options.group or GROUPS, as_deployed(cluster)
     if cluster.inventory.recorded and not options.url:
         raise InputError("These hosts are recordings, which serve nothing. Give --url (k3prov_url).")
-    if deployment and deployment.fronts and not cluster.inventory.recorded:
-        return deployment, itinerary.whole(deployment, groups, options.url)
+    if deployment and deployment.fronts:
+        stops = itinerary.whole(deployment, groups, options.url)
+        return deployment, [replace(stops[0], hosts=(), servers=())] if cluster.inventory.recorded else stops
     if options.url:
         alone = Stop(name=ENDPOINT, url=options.url, door=None, groups=groups, skip={}, hosts=(), servers=())
         return deployment or Deployment("", options.url, ()), [alone]

@@ -127,7 +127,8 @@ class Tour:
             shown_url=stop.url,
             api_key=key,
             ca_file=self._cluster.inventory.options.ca_file,
-            model=self._deployment.model or None,
+            # Told only the model, a run would go on past a server that refuses it, and skip `long_text`.
+            model=self._deployment.model if stop.max_model_len else None,
             max_model_len=stop.max_model_len,
             skip=stop.skip,
         )

@@ -75,8 +75,6 @@ def test_one_bad_engine_is_found_through_a_jump_host_passwords_and_an_sshd_that_
     cluster, folder
 ):
     first, second = cluster.hosts
-    forbid = "echo AllowTcpForwarding no >/etc/ssh/sshd_config.d/forward.conf; systemctl reload ssh"
-    assert cluster.run("n2", forbid).returncode == 0
     inventory = inventory_of(cluster, folder, {"ansible_user": lab.OPERATOR})
     jump = shlex.join([*first.ssh_argv()[:-1], "-W", "%h:%p", first.ssh_argv()[-1]])
     (folder / "host_vars").mkdir()
@@ -92,12 +90,10 @@ def test_one_bad_engine_is_found_through_a_jump_host_passwords_and_an_sshd_that_
     (folder / "host_vars" / "n1.yml").write_text(
         "{ansible_password: open-sesame, ansible_become_password: open-sesame}"
     )
-    only_the_jump = (
-        "add table inet jump; add chain inet jump in { type filter hook input priority 0; }; "
-        f"add rule inet jump in ip saddr {lab.MACHINE_ADDRESS} tcp flags syn reject"
-    )
+    rules = f"AllowTcpForwarding no\nDenyUsers *@{lab.MACHINE_ADDRESS}\n"
+    only_the_jump = f"printf '{rules}' >/etc/ssh/sshd_config.d/a.conf; systemctl reload ssh"
     set_fault(cluster, "n2", '"error"')
-    assert cluster.run("n2", f"nft '{only_the_jump}'").returncode == 0
+    assert cluster.run("n2", only_the_jump).returncode == 0
     assert second.run("true").returncode == 255
 
     report = k3prov_json("smoke", "-i", inventory, "-b", "--group", "text", expect=1)

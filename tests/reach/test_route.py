@@ -1,6 +1,7 @@
 """What is asked, and what is recorded, of a deployment on made-up hosts."""
 
-from dataclasses import replace
+import json
+from dataclasses import asdict, replace
 
 import pytest
 from hypothesis import given
@@ -12,6 +13,7 @@ from k3prov.reach import provenance
 from k3prov.reach.deployment import as_deployed, as_planned, command_of
 from k3prov.reach.itinerary import Door
 from k3prov.reach.route import NothingToAskError, route
+from k3prov.stage.weights.on_host.store import Entry
 from tests.reach.support import deployed
 from tests.support import cluster_of, machines
 
@@ -125,6 +127,13 @@ def test_what_the_hosts_did_not_tell_is_not_made_up():
     assert (found.image_digest, found.vllm_version, found.weights_revision) == (None, None, None)
     assert (found.rocm, found.cuda) == ("7.0.2", None)
     assert record(deployed("h200", 2, now={"strategy": "tep"})).strategy is None
+
+
+def test_a_plain_folder_has_the_revision_that_was_staged_into_it():
+    cluster = deployed("mi355x", 1, model_path="/srv/k3")
+    entry = Entry("moonshotai/Kimi-K3", COMMIT, *["/srv/k3"] * 3, "/", False, True, 1, 1, "", "")
+    cluster.deployed("n1").notes["weights"] = json.dumps({"format": 1, "entries": [asdict(entry)]})
+    assert record(cluster).weights_revision == COMMIT
 
 
 def test_memory_is_that_of_the_worst_rank():
