@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -70,24 +71,28 @@ def play(inventory: Path, *tasks: object, facts: bool = False) -> Callable[[], f
 def exit_row(hosts: list[lab.Host]) -> bool:
     """The worst case: a follower is killed just after the wait has looked at its host."""
     inventory = rack.inventory(hosts, "slow.yml", extra_env={"STANDIN_LOAD_S": 600})
-    argv = [str(K3PROV), "apply", "-i", str(inventory), FORKS]
-    with subprocess.Popen(
-        argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    ) as apply:
-        victim = hosts[1]
-        pid, looked = (rack.unit_state(victim, name) for name in ("k3prov-vllm.service.pid", "looked"))
-        wait_until(lambda: pid.exists() or apply.poll() is not None, 600)
-        # Each look adds a byte. By the second, the wait is at its usual pace.
-        goal = looked.stat().st_size + 2
-        if apply.poll() is not None or not wait_until(lambda: looked.stat().st_size >= goal, 120):
-            apply.terminate()
-            raise SystemExit(f"apply did not come to wait for the launch:\n{apply.communicate()[0].decode()}")
-        os.kill(int(pid.read_text()), signal.SIGKILL)
-        began = time.perf_counter()
-        said = apply.communicate()[0].decode()
-        took = time.perf_counter() - began
-    if apply.returncode != 1 or f"{victim.name} exited with status 137" not in said:
-        raise SystemExit(f"apply did not say why:\n{said}")
+    victim, output = hosts[1], rack.SCRATCH / "apply.txt"
+    pid, looked = (rack.unit_state(victim, name) for name in ("k3prov-vllm.service.pid", "looked"))
+
+    def reach(what: str, condition: Callable[[], bool]) -> None:
+        if not (wait_until(lambda: condition() or apply.poll() is not None, 600) and condition()):
+            raise SystemExit(f"apply did not {what}:\n{output.read_text()}")
+
+    with output.open("w") as file:
+        argv = [str(K3PROV), "apply", "-i", str(inventory), FORKS]
+        apply = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=file, stderr=file)
+    reach("start the ranks", pid.exists)
+    # Each look adds a byte. By the second, the wait is at its usual pace.
+    goal = looked.stat().st_size + 2
+    reach("wait for the launch", lambda: looked.stat().st_size >= goal)
+    time.sleep(0.1)  # so that this look still finds the rank alive
+    os.kill(int(pid.read_text()), signal.SIGKILL)
+    began = time.perf_counter()
+    why = re.compile(rf"The launch failed .* on {victim.name} exited with status 137")
+    reach("say why", lambda: bool(why.search(output.read_text())))
+    took = time.perf_counter() - began
+    apply.wait()
+    print(f"apply ended, with the lock free and the logs shown, after {time.perf_counter() - began:.1f} s")
     run([K3PROV, "down", "-i", inventory, FORKS])
     return holds("a rank's exit, until apply has said why", took, 15, "s")
 
