@@ -33,7 +33,8 @@ def status_report(inventory: Inventory, seen: Mapping[str, Observation | Unread]
     front = held[0][1] if held else None
     holder = live_holder(found.deployed for found in observed.values())
     faults = [f"{engine_title(name)}: {e.state}" for name, e in engines.items() if e.state != "serving"]
-    faults = faults or [f"{row.host}: {row.state}" for row in rows if not row.well and row.host not in spares]
+    unwell = [row for row in rows if not row.well and row.host not in spares]
+    faults = faults or [f"{row.host}: {row.state}" for row in unwell if row.service != paths.WATCHDOG]
     ok = bool(engines) and not faults
     empty = all(row.state in ("not deployed", "spare") for row in rows)
     if ok and front:
@@ -42,6 +43,8 @@ def status_report(inventory: Inventory, seen: Mapping[str, Observation | Unread]
         headline = "Nothing is deployed." if empty else f"Not all is serving ({listed(faults)})."
     unfinished = [host for host, found in observed.items() if _is_unfinished(found)]
     notes = [*_recoveries(engines), *(() if empty else _drift_notes(drift))]
+    if unwatched := [row.host for row in unwell if row.service == paths.WATCHDOG]:
+        notes.append(f"No watchdog runs on {listed(unwatched)}, so a failure there is not recovered from.")
     if holder:
         notes.append(f"{holder} holds the lock, and is changing these hosts.")
     elif unfinished:

@@ -25,6 +25,8 @@ def drift_of(inventory: Inventory, seen: Mapping[str, Observation | Unread]) -> 
         host: found if isinstance(found, Unread) else found.facts or Unread("its facts were not read")
         for host, found in seen.items()
     }
+    if all(isinstance(found, Unread) for found in seen.values()):
+        return Drift(dict.fromkeys(seen), "no host could be read")
     try:
         validate_input(inventory)
         cluster = assemble(inventory, probed)

@@ -105,6 +105,7 @@ def test_a_lost_host_makes_no_drift_of_what_the_plan_must_guess(hosts):
         "engine-1": "serving",
         "engine-2": "unreachable",
     }
+    assert status(hosts, lost=hosts).document["drift"]["unknown"] == "no host could be read"
     assert status(hosts, lost=hosts).headline.startswith("Not all is serving (n1: unreachable")
 
 
@@ -116,6 +117,12 @@ def test_the_watchdog_says_why_ranks_are_down(hosts, note, state):
     engine = report.document["engines"]["engine-2"]
     assert (engine["state"], "uptime_s" in engine, report.status) == (state, False, 1)
     assert ("the watchdog gave up: n4 hangs" in report.text) == (note == "gave-up")
+
+
+def test_a_stopped_watchdog_is_named_though_all_serves(hosts):
+    set_units(hosts["n4"], vllm="active", watchdog="inactive")
+    report = status(hosts)
+    assert (report.status, "No watchdog runs on n4" in report.text) == (0, True)
 
 
 def test_a_router_between_two_exits_has_failed(hosts):
