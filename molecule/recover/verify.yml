@@ -4,7 +4,7 @@
   gather_facts: false
   tasks:
     - name: Slow load causes no restart, and a long request that keeps the canary queued is answered
-      ansible.builtin.include_tasks: served.yml
+      ansible.builtin.include_tasks: tasks/served.yml
       vars: {restarts: 0, reason: ^$, seconds: 30}
 
     - name: Follower is killed
@@ -13,7 +13,7 @@
       changed_when: true
 
     - name: Engine is back after the killed follower
-      ansible.builtin.include_tasks: served.yml
+      ansible.builtin.include_tasks: tasks/served.yml
       vars: {restarts: 1, reason: "n2: k3prov-vllm exited"}
 
     - name: Head is killed
@@ -21,7 +21,7 @@
       changed_when: true
 
     - name: Engine is back after the killed head
-      ansible.builtin.include_tasks: served.yml
+      ansible.builtin.include_tasks: tasks/served.yml
       vars: {restarts: 2, reason: "n1: k3prov-vllm exited"}
 
     - name: Follower is frozen
@@ -30,7 +30,7 @@
       changed_when: true
 
     - name: Engine is back after the frozen rank
-      ansible.builtin.include_tasks: served.yml
+      ansible.builtin.include_tasks: tasks/served.yml
       vars: {restarts: 3, reason: is hung}
 
     - name: Head's host reboots
@@ -40,7 +40,7 @@
 
     # A watchdog that is quick enough sees its rank stop before the host does.
     - name: Engine is back after the reboot
-      ansible.builtin.include_tasks: served.yml
+      ansible.builtin.include_tasks: tasks/served.yml
       vars: {restarts: 4, reason: "n1: (the host rebooted|k3prov-vllm|the engine cannot)"}
 
     - name: Follower is cut off from the head
@@ -65,7 +65,7 @@
       changed_when: true
 
     - name: Engine is back after the partition
-      ansible.builtin.include_tasks: served.yml
+      ansible.builtin.include_tasks: tasks/served.yml
       vars: {restarts: 5, reason: no word from n2}
 
     - name: Follower has kept the log of each failure
