@@ -47,7 +47,7 @@ def _report(command: str, request: Request, private: Path, given: dict[str, Any]
     if report.document.get("needs_yes") and sys.stdin.isatty() and not given["as_json"]:
         click.echo("\n" + printable(report.text.rpartition("\n\n")[0]), err=True)
         if not click.confirm("\nGo ahead?", err=True):
-            return falls_short("No host was changed.")
+            return falls_short("No service was changed.")
         request.variables.append("k3prov_yes: true")
         report = run_playbook(command, request, private)
     if not given["as_json"] and report.status != WRONG_INPUT:

@@ -1,6 +1,6 @@
 """Rollouts that need no plan: a restart, and the ways back to a launch that the hosts have kept."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from k3prov import paths
@@ -10,9 +10,10 @@ from k3prov.deploy.model import Rollout, rollout_of
 from k3prov.deploy.standing import Standing
 from k3prov.deploy.steps import Target, is_rank
 from k3prov.deploy.teardown import hosts_of, services_on
+from k3prov.deploy.waves import Wave
 from k3prov.facts.deployed import Deployed
 from k3prov.report.text import engine_title, listed
-from k3prov.stage.pins import KINDS, pins_file, pins_on
+from k3prov.stage.pins import KINDS, Pins, pins_file, pins_on
 
 
 class RefusedError(Exception):
@@ -76,17 +77,26 @@ def roll_back(hosts: Mapping[str, Memory], engine: str | None, timeout: int) -> 
         launches = {host: kept[host][-2] for host in reached}
     if all(launch.empty for launch in launches.values()):
         raise RefusedError("The hosts have kept no earlier launch to go back to.")
-    return _ungated(_back_to(hosts, launches, engine, timeout, together=False))
+    rollout = _back_to(hosts, launches, engine, timeout, together=False)
+    keyed = any(
+        paths.SECRETS in _target(hosts, host, launch).stale_secrets for host, launch in launches.items()
+    )
+    guarded = any(own.unit("gateway").running for own in now.hosts.values())
+    if engine and keyed and guarded:
+        raise RefusedError("That launch has other secrets, which the gateway may share. Leave out --engine.")
+    return _ungated(rollout)
 
 
-def undo(hosts: Mapping[str, Memory], failed: Collection[str], timeout: int) -> Rollout | None:
-    """The way back from a wave that failed. None if its hosts had nothing else before it."""
+def undo(hosts: Mapping[str, Memory], wave: Wave, timeout: int) -> Rollout | None:
+    """The way back from a wave that failed. None if its hosts had nothing better before it."""
+    failed = wave.steps
     if away := [host for host in failed if host not in hosts]:
         raise RefusedError(f"{listed(away)} cannot be reached.")
     launches = {host: launch for host in failed if (launch := read_ledger(hosts[host].deployed).last_good)}
     good = {host: _target(hosts, host, launch) for host, launch in launches.items()}
     differs = any(own.files != hosts[host].deployed.files or own.stale_secrets for host, own in good.items())
-    if not differs or not any(own.files for own in good.values()):
+    # With no file changed yet, an engine may still have left the routers, and lost its watchdog.
+    if not (differs or wave.serving) or not any(own.files for own in good.values()):
         return None
     return _back_to(hosts, launches, None, timeout, together=True)
 
@@ -102,7 +112,8 @@ def restore(hosts: Mapping[str, Memory], timeout: int) -> Rollout:
 
 def pins_that_serve(now: Standing) -> dict[str, str]:
     """The notes that take back what was pinned since the last good launch."""
-    return _pins(now, {host: own for host in now.hosts if (own := read_ledger(now.hosts[host]).last_good)})
+    ranks = [host for host, own in now.hosts.items() if "vllm" in own.units]
+    return _pins(now, {host: read_ledger(now.hosts[host]).last_good or Launch(0) for host in ranks})
 
 
 def _standing(hosts: Mapping[str, Memory]) -> Standing:
@@ -184,6 +195,9 @@ def _pins(now: Standing, launches: Mapping[str, Launch]) -> dict[str, str]:
         wanted: dict[str, str] = {}
         for launch in sorted(launches.values(), key=lambda launch: launch.serial):
             wanted |= launch.pins.get(kind, {})
-        if (pins := current.updated(wanted)) != current:
+        # A launch from before there were pins has none. The next stage pins what then runs.
+        found = [launch for launch in launches.values() if not launch.empty]
+        unpinned = found and not any(launch.plan for launch in found) and current.values
+        if (pins := Pins(current.serial + 1) if unpinned else current.updated(wanted)) != current:
             notes[pins_file(kind)] = pins.dumps()
     return notes

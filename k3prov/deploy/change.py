@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from k3prov import paths
+from k3prov.deploy.ledger import is_settled
 from k3prov.deploy.standing import Standing
 from k3prov.deploy.steps import Steps, Target, is_rank, outdated, steps_to
 
@@ -85,10 +86,19 @@ def groups(now: Standing, change: Change, together: bool) -> list[Group]:
         for host in busy
         if any(map(is_rank, steps[host].services)) or (host in change.unproved and runs_engine(host))
     ]
-    engines = [{h: change.parts[h] - front[h] for h in hosts} for hosts in _connected(now, change, moving)]
+    # An engine that hands the endpoint's port to a router or gateway is not good until that one serves.
+    later = {host: set() if _hands_over(now, change, host) else front[host] for host in moving}
+    engines = [
+        {host: change.parts[host] - later.get(host, front[host]) for host in hosts}
+        for hosts in _connected(now, change, moving)
+    ]
     cold = {host: services for parts in engines if not hurts(parts) for host, services in parts.items()}
-    # An engine that only leaves goes last, when those that stay have been proved.
-    warm = sorted(filter(hurts, engines), key=lambda parts: not any(map(runs_engine, parts)))
+    # One that was left unfinished may be off the routers' lists, so another must not be stopped before it.
+    # One that only leaves goes last, when those that stay have been proved.
+    warm = sorted(
+        filter(hurts, engines),
+        key=lambda parts: (not any(map(runs_engine, parts)), all(is_settled(now.hosts[h]) for h in parts)),
+    )
     moved = {host for parts in engines for host in parts}
     rest = [
         h for h in busy if h not in moved or (front[h] and (h in change.unproved or _touches_front(steps[h])))
@@ -110,20 +120,34 @@ def _touches_front(steps: Steps) -> bool:
     )
 
 
+def _hands_over(now: Standing, change: Change, host: str) -> bool:
+    old, new = now.hosts[host].state, change.targets[host].state
+    if not (old and new and "vllm" in old.services):
+        return False
+    taken = {port for name in paths.FRONT if name in new.services for port in new.services[name].ports}
+    return bool(taken & set(old.services["vllm"].ports))
+
+
+def rekeyed_fronts(now: Standing, targets: Mapping[str, Target]) -> list[str]:
+    """The routers and gateways of a running endpoint that are to get another key, or their first."""
+    return [
+        f"the {name} on {host}"
+        for host, target in targets.items()
+        for name in paths.FRONT
+        # The gateway has its key in a file of its own.
+        if set(target.new_secrets(name)) - ({paths.SECRETS} if name == "gateway" else set())
+        and any(now.hosts[host].unit(running).running for running in paths.FRONT)
+    ]
+
+
 def _splits_the_endpoint(now: Standing, change: Change, steps: Mapping[str, Steps]) -> bool:
     """With a new key or a new name for the model, old and new engines cannot stand behind one endpoint."""
-    if not any("vllm" in own.stop for own in steps.values()):
+    fronts = {host: change.targets[host] for host, own in change.parts.items() if own & set(paths.FRONT)}
+    if not fronts or not any("vllm" in own.stop for own in steps.values()):
         return False
-    engines_rekeyed = any(own.write_secrets for own in steps.values())
-    for host, services in change.parts.items():
-        deployed, target = now.hosts[host], change.targets[host]
-        for name in services & set(paths.FRONT) & set(target.services):
-            # The gateway has its key in a file of its own.
-            keys = set(target.new_secrets(name)) - ({paths.SECRETS} if name == "gateway" else set())
-            renamed = deployed.state and target.state and deployed.state.model != target.state.model
-            if deployed.unit(name).running and (renamed or (keys and engines_rekeyed)):
-                return True
-    return False
+    states = ((now.hosts[host].state, target.state) for host, target in fronts.items())
+    renamed = any(old and new and old.model != new.model for old, new in states)
+    return renamed or (any(own.write_secrets for own in steps.values()) and bool(rekeyed_fronts(now, fronts)))
 
 
 def _connected(now: Standing, change: Change, hosts: Collection[str]) -> list[list[str]]:

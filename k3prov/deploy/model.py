@@ -26,6 +26,7 @@ class Rollout:
     notes: dict[str, str] = field(
         default_factory=dict
     )  # by path, written on every host before the first wave
+    trial: bool = False
 
     @property
     def changes(self) -> bool:

@@ -36,6 +36,7 @@ def begin(rollout: Rollout, wave: Wave, host: str) -> Order:
         "expect": wave.before[host],
         "begin": True,
         "serving": host in wave.serving,
+        "trial": rollout.trial,
         "about": rollout.keep and rollout.keep.serial,
         "stop": _units(watchdog),
     }
@@ -53,7 +54,7 @@ def start(wave: Wave, host: str, phase: str) -> Order:
 
 
 def keep(rollout: Rollout, wave: Wave, host: str) -> Order:
-    order: Order = {"expect": wave.after[host], "settle": True}
+    order: Order = {"expect": wave.after[host], "settle": not rollout.trial}
     if launch := rollout.keep:
         order["keep"] = {"serial": launch.serial, "plan": launch.plan, "pins": launch.pins}
     last = [other for other in rollout.waves if host in other.steps][-1]

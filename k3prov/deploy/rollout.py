@@ -6,7 +6,7 @@ from dataclasses import replace
 from k3prov import paths
 from k3prov.cluster import Cluster
 from k3prov.deploy import routers
-from k3prov.deploy.change import Change
+from k3prov.deploy.change import Change, rekeyed_fronts
 from k3prov.deploy.files import host_files
 from k3prov.deploy.ledger import Launch, digest, is_settled, read_ledger
 from k3prov.deploy.model import Rollout as Rollout
@@ -19,6 +19,7 @@ from k3prov.deploy.teardown import clearable as clearable
 from k3prov.deploy.teardown import services_on
 from k3prov.deploy.teardown import tear_down as tear_down
 from k3prov.errors import InputError, unknown
+from k3prov.facts.answer import Answer
 from k3prov.facts.deployed import Deployed
 from k3prov.probe.recording import Unread
 from k3prov.report.text import listed
@@ -47,7 +48,14 @@ def standing(cluster: Cluster) -> Standing:
         for host, facts in cluster.facts.items()
         if not isinstance(facts.listeners, Unread)
     }
-    return Standing(hosts, listening)
+    answering = tuple(
+        host for host, facts in cluster.facts.items() if _serves(facts.answers.get("vllm"), default=True)
+    )
+    return Standing(hosts, listening, answering)
+
+
+def _serves(answer: Answer | None, default: bool = False) -> bool:
+    return default if answer is None else answer.outcome == "answered" or answer.busy
 
 
 def target_of(cluster: Cluster, host: str) -> Target:
@@ -89,10 +97,20 @@ def roll_out(cluster: Cluster, *, trial: bool = False) -> Rollout:
     if cluster.inventory.options.only_engine:
         _require_self_contained(now, targets, rollout.steps)
         behind = tuple(host for host in now.hosts if _front_is_behind(cluster, host))
-    states = filter(None, (now.hosts[host].state for host in hosts))
-    strays = {peer for state in states for peer in state.engine_hosts} - set(now.hosts)
     keep = None if trial or not rollout.waves else _next_launch(now, targets)
-    return replace(rollout, strays=tuple(sorted(strays)), routers_behind=behind, keep=keep)
+    return replace(
+        rollout, strays=_strays(cluster, now, hosts), routers_behind=behind, keep=keep, trial=trial
+    )
+
+
+def _strays(cluster: Cluster, now: Standing, hosts: Iterable[str]) -> tuple[str, ...]:
+    """A host that left with its whole engine is known only to the routers, by its address."""
+    states = [state for host in hosts if (state := now.hosts[host].state)]
+    names = {node.address: name for name, node in cluster.planned()[0].nodes.items()}
+    names |= {own.state.address: host for host, own in now.hosts.items() if own.state}
+    listed_by_routers = (address for host in hosts for address in routers.addresses(now.hosts[host].files))
+    ranks = {peer for state in states for peer in state.engine_hosts}
+    return tuple(sorted((ranks | {names.get(own, own) for own in listed_by_routers}) - set(now.hosts)))
 
 
 def _is_unproved(cluster: Cluster, targets: Mapping[str, Target], host: str, services: set[str]) -> bool:
@@ -108,10 +126,7 @@ def _is_unproved(cluster: Cluster, targets: Mapping[str, Target], host: str, ser
     )
     return (
         not is_settled(cluster.deployed(host))
-        or not all(
-            name in answers and (answers[name].outcome == "answered" or answers[name].busy)
-            for name in servers
-        )
+        or not all(_serves(answers.get(name)) for name in servers)
         or any(listing)
     )
 
@@ -144,8 +159,5 @@ def _require_self_contained(now: Standing, targets: Mapping[str, Target], steps:
                 f"--engine: {host} now runs in one engine with {listed(left)}, which would be left with half "
                 "of it. Apply without --engine."
             )
-        for name in paths.FRONT:
-            if set(own.secrets) & set(targets[host].new_secrets(name)) and now.hosts[host].unit(name).running:
-                raise InputError(
-                    f"--engine: the {name} on {host} shares the secrets that change. Apply without it."
-                )
+        if own.write_secrets and (fronts := rekeyed_fronts(now, targets)):
+            raise InputError(f"--engine: {fronts[0]} shares the secrets that change. Apply without it.")

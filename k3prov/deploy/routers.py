@@ -10,12 +10,19 @@ from urllib.parse import urlsplit
 from k3prov import paths
 
 _WORKERS = re.compile(r'(?<=--worker-urls)(?: "?http://[^\s"]+"?)+')
+_POOLED = re.compile(r'--(?:prefill|decode) "?(http://[^\s"]+)')
 
 
 def workers(files: Mapping[str, str]) -> tuple[str, ...]:
     """The engines that the router among these files starts with. Empty under P/D."""
     found = _WORKERS.search(files.get(paths.unit_file("router"), ""))
     return tuple(word.strip('"') for word in found[0].split()) if found else ()
+
+
+def addresses(files: Mapping[str, str]) -> list[str]:
+    """Those of all the engines that the router among these files starts with, under P/D too."""
+    urls = [*workers(files), *_POOLED.findall(files.get(paths.unit_file("router"), ""))]
+    return [address for address in map(address_of, urls) if address]
 
 
 def without_workers(unit: str) -> str:

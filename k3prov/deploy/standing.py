@@ -14,6 +14,7 @@ from k3prov.report.text import engine_title
 class Standing:
     hosts: dict[str, Deployed]  # those that could be read
     listening: dict[str, tuple[int, ...]] = field(default_factory=dict)  # ports, where they are known
+    answering: tuple[str, ...] = ()  # hosts that were asked, and on which no server failed to answer
 
     def peers(self, host: str) -> tuple[str, ...]:
         """The hosts that this one was launched with, and that have not since joined another engine."""
@@ -41,6 +42,12 @@ class Standing:
         whole = state is None or len(peers) >= len(state.engine_hosts)
         return whole and all(self.is_up(peer, "vllm") for peer in peers)
 
+    def is_proved(self, host: str) -> bool:
+        """Whether what runs on this host has just been seen to serve."""
+        units = self.hosts[host].units
+        up = self.serves(host) if "vllm" in units else any(self.is_up(host, name) for name in units)
+        return up and all(peer in self.answering for peer in self.peers(host))
+
     def interrupted_by(self, steps: Mapping[str, Steps]) -> tuple[str, ...]:
         found = {}
         for host, own in steps.items():
@@ -58,7 +65,7 @@ class Standing:
         """How things stand once these steps have worked."""
         hosts = self.hosts | {host: _after(self.hosts[host], own) for host, own in steps.items()}
         listening = {host: ports for host, ports in self.listening.items() if not steps.get(host)}
-        return Standing(hosts, listening)
+        return Standing(hosts, listening, self.answering)
 
 
 def _after(deployed: Deployed, steps: Steps) -> Deployed:

@@ -38,6 +38,11 @@ class State:
             services=self.services | kept,
         )
 
+    def of(self, present: Callable[[str], bool]) -> "State":
+        """This state, on a host that has only some of its services."""
+        state = replace(self, services={name: own for name, own in self.services.items() if present(name)})
+        return state if present("vllm") else replace(state, engine=None, engine_hosts=())
+
     def dumps(self) -> str:
         return json.dumps({"format": FORMAT} | asdict(self), indent=2) + "\n"
 

@@ -93,7 +93,7 @@ def steps_to(
     needs = {name: "restart" if name in restart else outdated(deployed, target, name) for name in wanted}
     files = {path: text for path, text in deployed.files.items() if owner(path) not in (None, *services)}
     files |= {path: text for path, text in target.files.items() if owner(path) in services}
-    files |= _state_file(deployed, target, services) if files else {}
+    files |= _state_file(deployed, target, services, files) if files else {}
     secrets = tuple(dict.fromkeys(path for name in wanted for path in target.new_secrets(name)))
     before, after = ("".join(held.values()) for held in (deployed.files, files))
     unread = paths.SECRETS in before and paths.SECRETS not in after and paths.SECRETS not in target.readers
@@ -118,11 +118,10 @@ def _configuration(files: Mapping[str, str], service: str) -> dict[str, str]:
     }
 
 
-def _state_file(deployed: Deployed, target: Target, services: Collection[str]) -> dict[str, str]:
-    """The services that are not touched keep their entries."""
+def _state_file(
+    deployed: Deployed, target: Target, services: Collection[str], files: Collection[str]
+) -> dict[str, str]:
+    """It tells of the units among `files`. Those that are not touched keep their entries."""
     old, new = deployed.state, target.state
-    if new and old:
-        return {paths.STATE: new.keeping(old, lambda name: name not in services).dumps()}
-    if new:
-        return {paths.STATE: new.dumps()}
-    return {paths.STATE: deployed.files[paths.STATE]} if paths.STATE in deployed.files else {}
+    state = new.keeping(old, lambda name: name not in services) if new and old else new or old
+    return {paths.STATE: state.of(lambda name: paths.unit_file(name) in files).dumps()} if state else {}

@@ -30,7 +30,7 @@ class Wave:
     steps: dict[str, Steps]
     before: dict[str, str]  # by host, the digest of the files that the steps start from
     after: dict[str, str]
-    serving: tuple[str, ...] = ()  # hosts that serve until then
+    serving: tuple[str, ...] = ()  # hosts that were seen to serve until then
     phases: tuple[Phase, ...] = ()
     routing: dict[str, Routing] = field(default_factory=dict)  # by the router's host
     drains: tuple[str, ...] = ()  # hosts whose requests are waited for
@@ -83,18 +83,13 @@ def _wave(now: Standing, change: Change, group: Group, steps: dict[str, Steps]) 
         steps=steps,
         before={host: digest(now.hosts[host].files) for host in steps},
         after={host: digest(then.hosts[host].files) for host in steps},
-        serving=tuple(host for host in steps if _is_serving(now, host)),
+        serving=tuple(host for host in steps if now.is_proved(host)),
         phases=phases_of(states, watched, change.timeout),
         routing=routing,
         drains=tuple(host for host, state in old.items() if state and state.address in leaving),
         engines=engines,
         interrupts=bool(now.interrupted_by(steps)),
     )
-
-
-def _is_serving(now: Standing, host: str) -> bool:
-    units = now.hosts[host].units
-    return now.serves(host) if "vllm" in units else any(now.is_up(host, name) for name in units)
 
 
 def _routing(

@@ -37,7 +37,7 @@ def apply_report(
     diff: bool,
     unstaged: bool = False,
     drained: Mapping[str, Drained] | None = None,
-    metrics: str | None = None,
+    remarks: Sequence[str | None] = (),
 ) -> Report:
     """With no answers, nothing was launched: the hosts are recorded, or this is a dry run."""
     plan = cluster.planned()[1]
@@ -68,7 +68,7 @@ def apply_report(
         findings_text(findings),
         _strays(rollout),
         _routers_behind(rollout),
-        metrics,
+        *remarks,
         outcome + (f" Each host's files are under {out}" if out and answer is None else ""),
         f"Each host's files are also under {out}" if out and answer is not None else None,
     )

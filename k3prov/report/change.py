@@ -59,9 +59,10 @@ def launched(rollout: Rollout) -> list[str]:
     return [engine for wave in waves for engine in wave.engines]
 
 
-def consent_report(before: Mapping[str, Deployed], rollout: Rollout) -> Report:
+def consent_report(before: Mapping[str, Deployed], rollout: Rollout, staged: bool | None = None) -> Report:
+    so_far = "It is staged and pinned, and no service was changed." if staged else "No host was changed."
     message = paragraphs(
-        f"This change would interrupt {listed(rollout.interrupts)}, now running. No host was changed.",
+        f"This change would interrupt {listed(rollout.interrupts)}, now running. {so_far}",
         diff_text(before, rollout),
         order_text(rollout),
         "To go ahead, pass --yes (under ansible-playbook, -e k3prov_yes=true).",
@@ -146,7 +147,7 @@ def _what_now(goal: str, rollout: Rollout, ending: Ending) -> str:
     why = f"There is no way back. {ending.no_way_back} " if ending.no_way_back else ""
     again = "apply again" if goal != "restart" else "restart again"
     return (
-        f"{why}What was started on {title} is left as it is, and may still be loading.\n"
+        f"{why}The services of {title} are left as they are. Any that were started may still be loading.\n"
         f"Correct the cause and {again}. `k3prov restart` launches afresh, and `k3prov down` stops it."
     )
 

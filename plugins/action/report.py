@@ -13,12 +13,22 @@ from k3prov.report.status import status_report
 
 
 class ActionModule(Action):
-    ARGUMENTS: ClassVar[dict[str, Any]] = {"of": {"required": True, "choices": ["plan", "status", "logs"]}}
+    ARGUMENTS: ClassVar[dict[str, Any]] = {
+        "of": {"required": True, "choices": ["plan", "apply", "status", "logs", "down"]},
+        **{name: {"type": "raw"} for name in ("rollout", "findings", "answers")},
+    }
 
     def work(self, arguments: Mapping[str, Any]) -> Result:
         return self.deliver(self._report(arguments["of"]))
 
     def _report(self, command: str) -> Report:
+        if command in ("apply", "down"):
+            # Slow to import, and status is asked for often.
+            from ..plugin_utils.concluding import Concluding
+
+            other = Concluding(self._task, self._connection, self._play_context, self._loader, self._templar)
+            other.vars = self.vars
+            return other.report()
         if command == "plan":
             return plan_report(self.cluster)
         return (status_report if command == "status" else logs_report)(self.inventory, self.probed)

@@ -69,6 +69,7 @@ class ActionModule(Concluding):
             image.pending(cluster) or weights.pending(cluster)
         )
         self.scratch.put("run", "unstaged", unstaged)
+        self.scratch.put("run", "staged", staged)
         now = standing(cluster)
         old_pins = back.pins_that_serve(now) if rollout.interrupts else {}
         self.scratch.put("run", "old pins", old_pins)
@@ -79,9 +80,11 @@ class ActionModule(Concluding):
         try:
             if goal == "restore":
                 rollout = back.restore(self.memories, timeout)
+            elif goal == "restart":
+                ranks = {host: own for host, own in self.memories.items() if host not in self.spares}
+                rollout = back.restart(ranks, options.only_engine, timeout)
             else:
-                way = back.restart if goal == "restart" else back.roll_back
-                rollout = way(self.memories, options.only_engine, timeout)
+                rollout = back.roll_back(self.memories, options.only_engine, timeout)
         except back.RefusedError as error:
             return self.deliver(self.refusal(str(error)))
         return self._go(goal, rollout, {host: own.deployed for host, own in self.memories.items()}, False)
@@ -102,14 +105,14 @@ class ActionModule(Concluding):
             trouble = locked_by(holder)
             return self.deliver(falls_short(f"{trouble.text}\nNo host was changed.", **trouble.document))
         if asked and rollout.interrupts and not options.yes:
-            return self.deliver(consent_report(hosts, rollout))
+            return self.deliver(consent_report(hosts, rollout, staged=self.scratch.get("run", "staged")))
         return result
 
     def _undo(self) -> Result:
         """Its troubles are told apart from those that called for it."""
         troubles, wave = self.troubles, self.rollout.waves[self.scratch.get("run", "wave")]
         try:
-            rollout = back.undo(self.memories, wave.steps, self.inventory.settings.ready_timeout)
+            rollout = back.undo(self.memories, wave, self.inventory.settings.ready_timeout)
         except back.RefusedError as error:
             self.scratch.put("run", "no way back", str(error))
             rollout = None

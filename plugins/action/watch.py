@@ -18,6 +18,7 @@ from k3prov.report.failure import launch_failure
 
 # All items of a loop run in one process. State in their results would be kept thousands of times over.
 _WATCHES: dict[tuple[int, str], Watch] = {}
+_LOOKED: dict[tuple[int, str], float] = {}
 _RENEWED: dict[str, float] = {}
 
 
@@ -38,7 +39,9 @@ class ActionModule(Changing):
             self.step(host, {}, noted=False)  # a host that is away is for the watch to judge
         if self.troubles:
             return {"done": True, "skipped": True}
-        time.sleep(watch.pause)
+        # The last look's own time counts, or a round of a rack would take twice as long.
+        time.sleep(max(_LOOKED.get(key, 0) + watch.pause - time.monotonic(), 0))
+        _LOOKED[key] = time.monotonic()
         seen = observe(
             Remote(self, host),
             log_lines=watch.log_lines,
@@ -56,4 +59,7 @@ class ActionModule(Changing):
             result |= self.note(host, Trouble(report.headline, report.text, report.document)) | {
                 "failed": True
             }
+            # Said at once, since going back to the last launch can take many minutes.
+            causes = [cause["cause"] for cause in report.document["causes"][:1]]
+            result["why"] = printable(" ".join([report.headline, *causes]))
         return result | {"done": watch.done}

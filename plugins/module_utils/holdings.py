@@ -89,6 +89,11 @@ class Ledger:
         self.launches: list[dict[str, Any]] = stored["launches"] if whole else []
         self.unsettled = bool(stored.get("unsettled"))
         self.about: int | None = stored.get("about")
+        self.trial = bool(stored.get("trial"))
+
+    @property
+    def is_blank(self) -> bool:
+        return not self.launches or self.launches[-1].get("digest") == digest({})
 
     def keep(self, launch: dict[str, Any], empty: bool = False) -> None:
         held = {"files": {} if empty else files(), "secrets": {} if empty else secrets()}
@@ -106,7 +111,13 @@ class Ledger:
         return read_json(self._path(serial))
 
     def save(self) -> None:
-        index = {"format": 1, "unsettled": self.unsettled, "about": self.about, "launches": self.launches}
+        index = {
+            "format": 1,
+            "unsettled": self.unsettled,
+            "about": self.about,
+            "trial": self.trial,
+            "launches": self.launches,
+        }
         if self.launches:
             write(f"{NOTES}/launches.json", json.dumps(index, indent=2) + "\n")
         else:

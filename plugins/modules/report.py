@@ -7,10 +7,19 @@ description:
   - Shows the report, and fails if the cluster, plan or endpoint falls short.
 options:
   of:
-    description: The command.
+    description: The command. V(apply) and V(down) do as M(k3prov.cluster.outcome) does.
     type: str
     required: true
-    choices: [plan, status, logs]
+    choices: [plan, apply, status, logs, down]
+  rollout:
+    description: Accepted, and not needed.
+    type: raw
+  findings:
+    description: Accepted, and not needed.
+    type: raw
+  answers:
+    description: Accepted, and not needed.
+    type: raw
 author: k3prov maintainers
 """
 

@@ -114,8 +114,12 @@ def take(step: dict[str, Any], secrets: dict[str, str]) -> dict[str, Any]:
         return {"refused": refused}
     ledger = holdings.Ledger()
     if step.get("begin"):
-        if not ledger.launches:
-            ledger.keep({"serial": 0, "plan": "", "pins": {}}, empty=not step["serving"])
+        # What serves without having been kept is good all the same, unless it is a trial.
+        adopts = step["serving"] and ledger.is_blank and not ledger.trial
+        if adopts or not ledger.launches:
+            serial = ledger.launches[-1]["serial"] if ledger.launches else 0
+            ledger.keep({"serial": serial, "plan": "", "pins": {}}, empty=not adopts)
+        ledger.trial = bool(step.get("trial"))
         if step.get("back_to") is not None:
             ledger.forget_after(step["back_to"])
         ledger.unsettled, ledger.about = True, step.get("about") or ledger.about
@@ -129,7 +133,7 @@ def take(step: dict[str, Any], secrets: dict[str, str]) -> dict[str, Any]:
     if step.get("forget"):
         ledger.launches = []
     if step.get("settle") or step.get("forget"):
-        ledger.unsettled, ledger.about = False, None
+        ledger.unsettled, ledger.about, ledger.trial = False, None, False
         ledger.save()
         holdings.tidy()
     return {}

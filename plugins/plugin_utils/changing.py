@@ -63,6 +63,10 @@ class Changing(Action):
         return this_run(os.getppid())
 
     @property
+    def spares(self) -> tuple[str, ...]:
+        return self.inventory.groups.get("spare", ())
+
+    @property
     def troubles(self) -> list[Trouble]:
         return list(self.scratch.all("trouble").values())
 
@@ -80,6 +84,8 @@ class Changing(Action):
         noted: bool = True,
     ) -> Result:
         """One call of the module `services`. The result is empty if it worked."""
+        if self.scratch.get("sick spare", host):
+            return {}
         remote = Remote(self, host)
         lock = {"lock": asdict(self.holder), "lease": LEASE_S} if locked else {}
         try:
@@ -89,5 +95,9 @@ class Changing(Action):
         if noted and "refused" in result:
             return self.note(host, refused(host, result["refused"]))
         if noted and "error" in result:
-            return self.note(host, step_failed(host, redact(result["error"], remote.secrets)))
+            trouble = step_failed(host, redact(result["error"], remote.secrets))
+            if not (locked and host in self.spares):
+                return self.note(host, trouble)
+            # A broken host is often moved there, and must not hold up the others.
+            self.scratch.put("sick spare", host, trouble.headline)
         return {}

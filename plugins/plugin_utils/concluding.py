@@ -66,7 +66,7 @@ class Concluding(Changing):
             diff=self._task.diff,
             unstaged=run["unstaged"],
             drained=drained,
-            metrics=self._write_metrics(),
+            remarks=[*self.scratch.all("sick spare").values(), self._write_metrics()],
         )
 
     def _write_metrics(self) -> str | None:

@@ -15,9 +15,10 @@ from k3prov.deploy.back import Kept, Memory
 from k3prov.deploy.rollout import roll_out
 from k3prov.deploy.secret_files import secret_files
 from k3prov.facts.answer import Answer
+from k3prov.inventory.secrets import secrets_of
 from k3prov.probe import manifest
 from tests.deploy.support import set_units
-from tests.support import cluster_of, machines
+from tests.support import cluster_of, machines, prefixed
 
 BAD = "--bad"  # a rank whose unit has this exits
 
@@ -86,7 +87,7 @@ class Hosts(dict):
 
     def cluster(self, **settings):
         settings = self.settings | settings
-        self.secrets = {"HF_TOKEN": settings["hf_token"]} if "hf_token" in settings else {}
+        self.secrets = secrets_of(prefixed(settings))
         cluster = cluster_of({name: host.show() for name, host in self.items()}, self.groups, **settings)
         self.files = {h: secret_files(entry, self.secrets) for h, entry in cluster.inventory.hosts.items()}
         for name, facts in cluster.facts.items():
@@ -95,7 +96,10 @@ class Hosts(dict):
             if "router" in answers:
                 answers["router"] = Answer("answered", "Paris", workers=tuple(own.workers))
             current = own.disk.get(paths.SECRETS) == self.files[name][paths.SECRETS]
-            cluster.facts[name] = replace(facts, answers=answers, secrets_current=current)
+            stale = tuple(path for path, text in self.files[name].items() if own.disk.get(path) != text)
+            cluster.facts[name] = replace(
+                facts, answers=answers, secrets_current=current, stale_secrets=stale
+            )
         return cluster
 
     def memories(self):

@@ -111,7 +111,7 @@ def test_a_failed_wave_is_undone_with_its_secrets_and_pins():
     hosts["n3"].disk[pins_file("image")] = Pins(7, {"tag": "upgraded"}).dumps()
     hosts.starts()
     failed = hosts.apply(extra_args=[BAD], hf_token="new")
-    assert hosts.carry_out(back.undo(hosts.memories(), failed.steps, 60)) is None
+    assert hosts.carry_out(back.undo(hosts.memories(), failed, 60)) is None
     assert (hosts.starts(), hosts["n1"].disk[paths.SECRETS]) == (["n1", "n2"], "HF_TOKEN=old\n")
     assert {host.disk[pins_file("image")] for host in hosts.values()} == {Pins(8, {"tag": "old"}).dumps()}
     assert roll_out(hosts.cluster()).waves == ()
@@ -119,9 +119,9 @@ def test_a_failed_wave_is_undone_with_its_secrets_and_pins():
 
 def test_a_first_launch_that_fails_is_left_to_be_studied():
     hosts = Hosts(2)
-    assert back.undo(hosts.memories(), hosts.apply(extra_args=[BAD]).steps, 60) is None
+    assert back.undo(hosts.memories(), hosts.apply(extra_args=[BAD]), 60) is None
     failed = hosts.apply(extra_args=[BAD, "--again"])
-    assert back.undo(hosts.memories(), failed.steps, 60) is None
+    assert back.undo(hosts.memories(), failed, 60) is None
     hosts.apply()
     with pytest.raises(back.RefusedError, match="no earlier launch"):
         back.roll_back(hosts.memories(), None, 60)
@@ -132,8 +132,10 @@ def test_what_an_earlier_release_launched_is_the_first_launch_to_go_back_to():
     for name, made in deploy({name: host.made for name, host in hosts.items()}).items():
         hosts[name].disk = {path: made.files[path] for path in (paths.STATE, paths.unit_file("vllm"))}
         hosts[name].running = {"vllm": hosts[name].disk[paths.unit_file("vllm")]}
+    hosts["n1"].disk[pins_file("image")] = Pins(1, {"tag": "upgraded"}).dumps()
     failed = hosts.apply(extra_args=[BAD])
-    hosts.carry_out(back.undo(hosts.memories(), failed.steps, 60))
+    hosts.carry_out(back.undo(hosts.memories(), failed, 60))
+    assert hosts["n2"].disk[pins_file("image")] == Pins(2).dumps()
     assert [list(host.running) for host in hosts.values()] == [["vllm"], ["vllm"]]
 
 
@@ -261,3 +263,73 @@ def test_a_drain_waits_for_requests_that_make_progress_and_no_others():
         2,
     ]
     assert [bool(drain.take(look(1, "silent"), 1)) for _ in range(3)] == [False, False, True]
+
+
+def test_a_first_launch_that_came_up_unwatched_is_good_all_the_same():
+    def cut_off():
+        hosts = Hosts(2)
+        hosts.budget = 8
+        with pytest.raises(KilledError):
+            hosts.apply()
+        return hosts
+
+    hosts = cut_off()
+    failed = hosts.apply(extra_args=[BAD])
+    hosts.carry_out(back.undo(hosts.memories(), failed, 60))
+    assert hosts.having("serve") == ["n1", "n2"]
+    hosts = cut_off()
+    hosts.carry_out(roll_out(hosts.cluster(**NEW), trial=True))
+    hosts.carry_out(back.restore(hosts.memories(), 60))
+    assert (hosts.having("serve"), hosts.having("--new")) == (["n1", "n2"], [])
+
+
+def test_an_engine_that_is_off_the_routers_list_goes_before_the_one_that_is_on_it():
+    hosts = serving()
+    hosts.budget = 17
+    with pytest.raises(KilledError):
+        hosts.apply(**NEW)
+    assert (hosts.having("--new"), len(hosts["n1"].workers)) == (ALL, 1)
+    for rollout in (
+        back.roll_back(hosts.memories(), None, 60),
+        back.restart(hosts.memories(), None, 60),
+        roll_out(hosts.cluster(extra_args=["--third"])),
+    ):
+        assert rollout.waves[0].engines == ("engine-2",)
+
+
+def test_a_wave_that_fails_before_any_file_changes_gives_the_engine_back_its_router_and_watchdog():
+    hosts = serving()
+    rollout, hosts.budget = roll_out(hosts.cluster(**NEW)), 2
+    with pytest.raises(KilledError):
+        hosts.carry_out(rollout)
+    hosts.carry_out(back.undo(hosts.memories(), rollout.waves[0], 60))
+    assert (hosts.starts(), len(hosts["n1"].workers), "watchdog" in hosts["n2"].running) == ([], 2, True)
+
+
+def test_a_first_router_that_fails_gives_the_engine_its_port_back():
+    hosts = serving(2, {"vllm": ["n1"], "spare": ["n2"]}, replicas=1)
+    before, hosts.groups = dict(hosts["n1"].disk), {"vllm": ["n1", "n2"]}
+    failed = hosts.apply(replicas=2, router_args=[BAD])
+    assert hosts.carry_out(back.undo(hosts.memories(), failed, 60)) is None
+    assert all(hosts["n1"].disk[path] == before[path] for path in (paths.STATE, paths.unit_file("vllm")))
+
+
+def test_a_first_key_reaches_all_engines_together_and_never_one_alone():
+    hosts = serving()
+    assert roll_out(hosts.cluster(api_key="s3cr3t")).waves[0].engines == ("engine-1", "engine-2")
+    with pytest.raises(InputError, match="the gateway on n1 shares the secrets"):
+        roll_out(hosts.cluster(api_key="s3cr3t", only_engine="engine-2"))
+
+
+def test_an_engine_that_left_the_inventory_whole_is_named():
+    hosts = serving(3, replicas=3)
+    del hosts["n3"]
+    assert roll_out(hosts.cluster(replicas=2)).strays == ("192.0.2.3",)
+
+
+def test_restart_passes_over_an_engine_that_was_taken_down():
+    hosts = serving()
+    deployed = {name: memory.deployed for name, memory in hosts.memories().items()}
+    for host, steps in tear_down(deployed, "engine-1").steps.items():
+        hosts[host].take(orders.clear(steps), holder=None)
+    assert [wave.engines for wave in back.restart(hosts.memories(), None, 60).waves] == [("engine-2",)]
