@@ -67,6 +67,8 @@ class Progress:
             elif event["event"].endswith("failed"):
                 self._note = ""
                 self.close(False)
+                if result.get("why"):
+                    click.echo(f"     {printable(str(result['why']))}", self._stream)
         self.tick()
 
     def tick(self) -> None:
