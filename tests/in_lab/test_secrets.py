@@ -55,7 +55,7 @@ def watching(wanted, folder):
             for path in lines + files:
                 with suppress(OSError):
                     content = path.read_bytes() if path.is_file() else b""
-                    seen.update(word for word in (b"nginx: master", b"AnsiballZ") if word in content)
+                    seen.update(word for word in (b"nginx: master", b"apply.yml") if word in content)
                     if wanted.search(content.decode(errors="replace")):
                         found.add((str(path), content[:200]))
 
@@ -66,7 +66,7 @@ def watching(wanted, folder):
     finally:
         done.set()
         thread.join()
-    assert len(seen) == 2, "the hosts' processes were not in sight"
+    assert len(seen) == 2, "the processes of the hosts, or of the controller, were not in sight"
 
 
 def inventory_of(cluster, folder, **settings):
@@ -95,10 +95,11 @@ def inventory_of(cluster, folder, **settings):
 def test_no_command_shows_a_secret(tmp_path):
     site, out, scratch = (tmp_path / name for name in ("site", "out", "tmp"))
     scratch.mkdir()
+    out.mkdir()
     printed = {}
 
-    def command(*words, expect=0):
-        result = k3prov(*words, "-i", inventory, "-vvv", expect=expect, env={"TMPDIR": str(scratch)})
+    def command(*words):
+        result = k3prov(*words, "-i", inventory, "-vvv", cwd=out, env={"TMPDIR": str(scratch)})
         printed[len(printed), *words] = result.stdout + result.stderr
 
     with booted("docker", "podman", images=("standin", "router", "gateway")) as cluster:
@@ -120,13 +121,18 @@ def test_no_command_shows_a_secret(tmp_path):
             # As AWX runs it, which keeps every event.
             playbook = ROOT / "playbooks" / "apply.yml"
             runner = ["run", out / "runner", "-p", playbook, "--inventory", inventory, "-vvv"]
-            run(BIN / "ansible-runner", *runner, "--cmdline", "--diff -e k3prov_yes=true")
+            run(
+                BIN / "ansible-runner",
+                *runner,
+                "--cmdline",
+                f"--diff -e k3prov_yes=true -e k3prov_out={out}/files",
+            )
             assert any((out / "runner").glob("artifacts/*/job_events/*.json"))
             endpoint = f"https://{cluster.host('n1').address}:8000/v1"
             assert [chat(endpoint, key, tls["tls_certificate"])[0] for key in (f"{MARK}4", KEY)] == [200, 401]
             for words in (["plan", "--json"], ["plan", "--shell"], ["status"], ["logs"], ["diagnose"]):
                 command(*words)
-            command("smoke", "--group", "text", "--out", out / "smoke")
+            command("smoke", "--group", "text")
             command("record", "--out", out / "record")
             command("rollback", "--yes")
 
