@@ -1,4 +1,10 @@
 ---
+- name: Routers that kept running have their engines back before they are asked
+  k3prov.cluster.change:
+    step: join
+    wave: "{{ vllm_wave.number }}"
+  when: vllm_phase.name == 'routers' and inventory_hostname in vllm_wave.joins
+
 - name: Services are started
   k3prov.cluster.change:
     step: start
