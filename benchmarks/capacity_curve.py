@@ -10,29 +10,28 @@ import tempfile
 from pathlib import Path
 
 from tests import lab
-from tests.support import BIN, write_inventory
 
 LENGTHS = "1K,2K,4K,16K"  # the model's context is 8K
 LOAD = ("--concurrency", "1,4", "--rounds", "1", "--input-len", "10%", "--output-len", "16")
+SETTINGS = {
+    "k3prov_hardware": "cpu",
+    "k3prov_recipe": str(lab.RECIPE),
+    "k3prov_container_args": lab.VLLM_CONTAINER_ARGS,
+    "k3prov_ready_timeout": 900,
+    "k3prov_max_tokens": 48,
+    "k3prov_share": 0.25,
+    "k3prov_fresh": True,
+}
 
 
 def main(out: Path) -> int:
     with lab.running(hosts=["podman"], images=["vllm"]) as cluster, tempfile.TemporaryDirectory() as folder:
-        inventory = write_inventory(
-            Path(folder, "hosts.yml"),
-            {host.name: host.variables for host in cluster.hosts},
-            hardware="cpu",
-            recipe=lab.RECIPE,
-            container_args=lab.VLLM_CONTAINER_ARGS,
-            ready_timeout=900,
-            max_tokens=48,
-            share=0.25,
-            fresh=True,
-        )
+        inventory, hosts = Path(folder, "hosts.yml"), {host.name: host.variables for host in cluster.hosts}
+        inventory.write_text(json.dumps({"vllm": {"hosts": hosts, "vars": SETTINGS}}))
         argv = ["capacity", "-i", str(inventory), "--max-model-len", LENGTHS, "--out", str(out), *LOAD]
         (out / "capacity.json").unlink(missing_ok=True)
         # A model this small fails some groups, so the exit status says little.
-        subprocess.run([BIN / "k3prov", *argv], stdin=subprocess.DEVNULL, check=False)
+        subprocess.run([sys.executable, "-m", "k3prov", *argv], stdin=subprocess.DEVNULL, check=False)
     report = json.loads((out / "capacity.json").read_text())
     speeds = {
         point["max_model_len"]: [load["output_tokens_per_s"] for load in point["loads"]]
