@@ -12,7 +12,7 @@ demo: .venv/.run
 # LAB=required turns the lab's tests from skipped to failed where it cannot run.
 test: lint
 	$(BIN)/pytest -m "not lab" -n 2 -q
-	K3PROV_LAB=$(LAB) $(BIN)/pytest -m "lab and not slow" -q --durations=10
+	K3PROV_LAB=$(LAB) $(BIN)/pytest -m "lab and not slow" -n 2 --dist loadfile -q --durations=10
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -1,5 +1,11 @@
+import os
+
 import pytest
 from hypothesis import settings
+
+# Each worker of xdist has a lab of its own, and so have the programs that it starts.
+if worker := os.environ.get("PYTEST_XDIST_WORKER"):
+    os.environ["K3PROV_LAB_NUMBER"] = str(int(os.environ.get("K3PROV_LAB_NUMBER") or 0) + int(worker[2:]))
 
 pytest.register_assert_rewrite("tests.support", "tests.in_lab.support")
 
