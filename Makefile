@@ -22,7 +22,7 @@ lint: .venv/.dev
 	$(BIN)/ansible-lint --offline
 
 lab-setup: .venv/.dev
-	$(BIN)/python -m tests.lab setup --vllm --router
+	$(BIN)/python -m tests.lab setup --vllm --router --gateway
 
 # One molecule scenario, or with no SCENARIO every test of the lab, the slow ones too.
 lab: lab-setup
