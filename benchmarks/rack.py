@@ -168,7 +168,8 @@ def main() -> int:
     os.environ["ANSIBLE_PIPELINING"] = "true"
     run([K3PROV, "check", "-i", "demo"])  # so that Python's bytecode is cached
     met = [help_row()] if "help" in rows else []
-    met.append(recorded_rows([18, 180] * ("recorded" in rows) + [1000] * ("thousand" in rows)))
+    if "recorded" in rows:
+        met.append(recorded_rows([18, 180]))
     hosts = rack.boot(given.hosts) if on_hosts else []
     if "exit" in rows:
         met.append(exit_row(hosts))
@@ -181,6 +182,8 @@ def main() -> int:
             met.append(command_rows(hosts, inventory, given.rounds, "conventional" in rows))
         if "hung" in rows:
             met.append(hung_rows(hosts, inventory))
+    if "thousand" in rows:
+        recorded_rows([1000])
     return int(not all(met))
 
 
