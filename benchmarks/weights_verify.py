@@ -56,7 +56,6 @@ def peak_mib(job: subprocess.Popen[str], home: Home, what: str, files: list[File
     said, progress = job.communicate()[0], read_json(home.progress)
     if (progress["state"], progress.get(what)) != ("done", sum(file.size for file in files)):
         raise SystemExit(f"The job fell short: {progress}")
-    print(f"The targets are at least {SPEED_TARGET} x the speed, and at most {MEMORY_TARGET} x the memory.")
     return int(said.split()[-1]) / 1024
 
 
@@ -94,6 +93,7 @@ def main() -> int:
     print(f"The job, start to end    {megabytes / ours:6.0f} MB/s  {theirs / ours:4.2f} x")
     for name, (before, after) in zip(("verifying and lending", "copying"), memory, strict=True):
         print(f"Memory {name}: {before:.1f} MiB at a tenth, {after:.1f} MiB at all, {after / before:.2f} x")
+    print(f"The targets are at least {SPEED_TARGET} x the speed, and at most {MEMORY_TARGET} x the memory.")
     return int(
         theirs / ours < SPEED_TARGET or any(after / before > MEMORY_TARGET for before, after in memory)
     )
