@@ -44,7 +44,7 @@ def apply(cluster, tmp_path):
 
 def test_a_killed_follower_restarts_an_engine_that_has_a_key(cluster, apply):
     head, follower = pair = cluster.hosts[:2]
-    apply(PAIR, api_key="s3cr3t key", gateway_image=lab.GATEWAY_IMAGE)
+    apply(PAIR, api_key="s3cr3t key")
     said = reaches("serving", pair)
     eventually(lambda: note(head)["sane"] == said["launch"], pair)
     runs = {run_of(host) for host in pair}
