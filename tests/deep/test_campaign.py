@@ -170,7 +170,8 @@ def test_the_container_is_the_launchs_without_weights_or_secrets():
     def options(argv):
         return set(zip(argv[3 : argv.index("--entrypoint") : 2], argv[4::2], strict=False))
 
-    assert {name for name, _ in options(launch) - options(job.spec["argv"])} == {
+    left_out = options(launch) - options(job.spec["argv"])
+    assert {name for name, value in left_out if "=/var/cache/k3prov/" not in value} == {
         "--name",
         "--volume",
         "--env-file",

@@ -171,7 +171,9 @@ def test_the_command_works_with_a_broken_recipe_and_a_dead_host(hosts, tmp_path)
     inventory.write_text(text.replace("ansible_host: 192.0.2.4\n      k3prov_recording: n4.json", dead))
     document = k3prov_json("status", "-i", inventory, expect=1)
     assert document["engines"]["engine-1"] | {"hosts": None} == {
-        "state": "serving", "hosts": None, "uptime_s": 90_001,
+        "state": "serving",
+        "hosts": None,
+        "uptime_s": 90_001,
         "load": {"running": 3, "waiting": 7, "kv_cache_usage": 0.42},
     }
     assert document["engines"]["engine-2"]["state"] == "unreachable"

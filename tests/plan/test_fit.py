@@ -157,7 +157,8 @@ def test_tp_must_divide_the_heads_also_on_cpu(other):
 )
 def test_an_unreadable_config_is_unknown_and_does_not_block(other, config):
     made = other(config)
-    assert (made.fit.verdict, made.findings) == ("unknown", ())
+    assert made.fit.verdict == "unknown"
+    assert [(finding.id, finding.status) for finding in made.findings] == [("plan.api_key", "warn")]
 
 
 def test_a_folder_on_the_controller(tmp_path):
