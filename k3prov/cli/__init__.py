@@ -5,7 +5,13 @@ from typing import Any
 import click
 
 from k3prov import __version__
-from k3prov.cli.commands import capacity, deploy, hosts, init, logs, smoke, stage, status
+from k3prov.cli.commands import capacity, deploy, hosts, init, smoke, stage
+from k3prov.cli.commands import logs as _logs
+from k3prov.cli.commands import status as _status
+
+# Programs may invoke these by name.
+plan, check, record, prepare = hosts.plan, hosts.check, hosts.record, hosts.prepare
+apply, down, status, logs = deploy.apply, deploy.down, _status.status, _logs.logs
 
 
 class _Commands(click.Group):
@@ -34,6 +40,6 @@ def main() -> None:
     """
 
 
-for _module in (init, hosts, stage, deploy, smoke, capacity, status, logs):
+for _module in (init, hosts, stage, deploy, smoke, capacity, _status, _logs):
     for _command in _module.COMMANDS:
         main.add_command(_command)

@@ -6,6 +6,7 @@ from typing import Any
 from k3prov.hardware import HARDWARE
 from k3prov.inventory import values
 from k3prov.inventory.declare import IMAGE, NAME, about, controller_file, variable
+from k3prov.inventory.declare import Scope as Scope
 from k3prov.inventory.secrets import is_secret
 from k3prov.inventory.topics.access import AccessSettings
 from k3prov.inventory.topics.capacity import CapacityOptions
