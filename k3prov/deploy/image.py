@@ -1,15 +1,11 @@
 """How a container command names its image."""
 
-import weakref
-
 from k3prov.cluster import Cluster
 from k3prov.facts.runtime import Runtime
 from k3prov.stage.image.depot import depot_of
 from k3prov.stage.image.names import HUB, names_a_registry, parse_name
 from k3prov.stage.pins import Pins, current_pins
-
-# Finding the pins reads every host's copy, and they are wanted for every service of every host.
-_last: list[tuple["weakref.ref[Cluster]", Pins]] = []
+from k3prov.stage.weights.memo import for_last_cluster
 
 
 def image_words(cluster: Cluster, host: str, image: str, runtime: Runtime) -> tuple[str, ...]:
@@ -24,7 +20,7 @@ def image_words(cluster: Cluster, host: str, image: str, runtime: Runtime) -> tu
     return (f"{HUB}/{image}" if runtime.name == "podman" and is_short else image,)
 
 
+@for_last_cluster
 def _pins(cluster: Cluster) -> Pins:
-    if not _last or _last[0][0]() is not cluster:
-        _last[:] = [(weakref.ref(cluster), current_pins(cluster, "image"))]
-    return _last[0][1]
+    """Finding them reads every host's copy, and they are wanted for every service of every host."""
+    return current_pins(cluster, "image")

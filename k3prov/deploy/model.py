@@ -13,19 +13,13 @@ from k3prov.deploy.waves import Wave, waves
 class Rollout:
     steps: dict[str, Steps]  # for every host in scope, those of all waves together
     interrupts: tuple[str, ...] = ()  # what is running now and would be stopped
-    strays: tuple[
-        str, ...
-    ] = ()  # hosts of a deployed engine that the inventory no longer has, or cannot reach
+    strays: tuple[str, ...] = ()  # hosts of a deployed engine that are out of the inventory, or out of reach
     routers_behind: tuple[str, ...] = ()  # hosts whose router differs from the plan, and is out of scope
     waves: tuple[Wave, ...] = ()
-    secrets: dict[str, tuple[str, ...]] = field(
-        default_factory=dict
-    )  # where it is known, all that a host needs
+    secrets: dict[str, tuple[str, ...]] = field(default_factory=dict)  # all that a host needs, where known
     keep: Launch | None = None  # as which each wave is kept once it serves; None for a trial or a way back
     back_to: dict[str, int] = field(default_factory=dict)  # by host, the kept launch that it returns to
-    notes: dict[str, str] = field(
-        default_factory=dict
-    )  # by path, written on every host before the first wave
+    notes: dict[str, str] = field(default_factory=dict)  # by path, for every host before the first wave
     trial: bool = False
 
     @property

@@ -54,9 +54,8 @@ class Standing:
             state = self.hosts[host].state
             for name in own.stop:
                 if is_rank(name) and self.serves(host):
-                    found[engine_title(state.engine) if state and state.engine else f"{name} on {host}"] = (
-                        True
-                    )
+                    title = engine_title(state.engine) if state and state.engine else f"{name} on {host}"
+                    found[title] = True
                 elif name in paths.FRONT and self.is_up(host, name):
                     found[f"{name} on {host}"] = True
         return tuple(found)

@@ -36,9 +36,7 @@ class Target:
     """What a host should hold. It comes from the plan, or from a launch that the host has kept."""
 
     files: dict[str, str] = field(default_factory=dict)
-    readers: dict[str, tuple[str, ...]] = field(
-        default_factory=dict
-    )  # by secret file, the services it is for
+    readers: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the services of each secret file
     stale_secrets: tuple[str, ...] = ()  # the secret files that the host has otherwise, or not at all
 
     @property

@@ -66,14 +66,12 @@ def spread(
     for host in hosts:
         source, after = links.get(host, (None, None))
         result.tasks[host] = Task(
-            *(
-                model.id,
-                model.revision,
-                revision.commit,
-                sites[host].path,
-                revision.files,
-                revision.no_listing,
-            ),
+            model.id,
+            model.revision,
+            revision.commit,
+            sites[host].path,
+            revision.files,
+            revision.no_listing,
             shared=sites[host].storage is not None,
             lend_only=host in lenders,
             verify=host in verifying,

@@ -44,7 +44,7 @@ class HubError(StageError):
 
     def __init__(self, reason: str, advice: str, everywhere: bool = False) -> None:
         super().__init__(f"{reason}. {advice}.")
-        self.reason, self.advice, self.everywhere = reason, advice, everywhere
+        self.reason, self.everywhere = reason, everywhere
 
 
 def environment(home: Home, given: dict[str, str]) -> dict[str, str]:
