@@ -6,7 +6,7 @@ from k3prov import paths
 from k3prov.access import GATEWAY
 from k3prov.cluster import Cluster
 from k3prov.deploy import weights
-from k3prov.deploy.image import image_words
+from k3prov.deploy.image import image_word
 from k3prov.deploy.secret_files import takes_secrets as takes_secrets
 from k3prov.deploy.weights import folders_to_make as folders_to_make
 from k3prov.deploy.weights import weights_folder as weights_folder
@@ -43,7 +43,7 @@ def container_command(
     """Any program, in a container that is set up as the service's is on host `name`."""
     host, runtime = cluster.inventory.hosts[name], runtime_of(cluster, name)
     program, *arguments = argv
-    *pull, image = image_words(cluster, name, service.image, runtime)
+    image = image_word(cluster, name, service.image, runtime)
     options: list[tuple[str, ...]] = [("--name", container), ("--network", "host")]
     options += _confinement(service) if service.name == GATEWAY else [("--ipc", "host")]
     # The unit's journal holds the output, and a second copy would grow without bound.
@@ -64,7 +64,7 @@ def container_command(
         *(runtime.name, "run", "--rm"),
         *(word for option in options for word in option),
         *(host.settings.container_args if service.gpus else ()),
-        *(*pull, "--entrypoint", program, image, *arguments),
+        *("--entrypoint", program, image, *arguments),
     )
 
 

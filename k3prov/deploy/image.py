@@ -8,16 +8,16 @@ from k3prov.stage.pins import Pins, current_pins
 from k3prov.stage.weights.memo import for_last_cluster
 
 
-def image_words(cluster: Cluster, host: str, image: str, runtime: Runtime) -> tuple[str, ...]:
-    """Any options that go with the image, and last the image: as pinned, or as configured until then."""
+def image_word(cluster: Cluster, host: str, image: str, runtime: Runtime) -> str:
+    """The image as pinned, or as configured until then."""
     pins = _pins(cluster)
     if pins.values and (depot := depot_of(cluster, host)) and (pin := depot.pin(image, pins)):
-        return (depot.word(image, pin),)
+        return depot.word(image, pin)
     if mirror := cluster.inventory.settings.registry:
-        return (str(parse_name(image, mirror)),)
+        return str(parse_name(image, mirror))
     # Podman will not guess the registry of a short name when it has no terminal to ask on.
     is_short = "/" in image and not names_a_registry(image)
-    return (f"{HUB}/{image}" if runtime.name == "podman" and is_short else image,)
+    return f"{HUB}/{image}" if runtime.name == "podman" and is_short else image
 
 
 @for_last_cluster

@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 from k3prov import paths
 from k3prov.cluster import Cluster
 from k3prov.deploy.container import runtime_of
-from k3prov.deploy.image import image_words
+from k3prov.deploy.image import image_word
 from k3prov.stage.weights.models import engine_service
 from k3prov.stage.weights.on_host.base import Home, Json
 from k3prov.stage.weights.on_host.hub import SETTING
@@ -50,11 +50,11 @@ def hub_client(cluster: Cluster, host: str) -> Hub:
     runtime = runtime_of(cluster, host)
     run = [runtime.name, "run", "--rm", "--interactive", "--network", "host", "--log-driver", "none"]
     run += ["--security-opt", "label=disable"] if runtime.name == "podman" else []
-    *pull, image = image_words(cluster, host, service.image, runtime)
+    image = image_word(cluster, host, service.image, runtime)
     env = service.env | own.settings.extra_env
     env = {name: value for name, value in env.items() if SETTING.fullmatch(name) and name not in own.secrets}
     env |= {"HF_ENDPOINT": own.settings.hf_endpoint} if own.settings.hf_endpoint else {}
-    rest = [*own.settings.container_args, *pull, "--entrypoint", "python3", image]
+    rest = [*own.settings.container_args, "--entrypoint", "python3", image]
     return Hub(run, rest, env, own.settings.hub_patience)
 
 
