@@ -11,6 +11,7 @@ import yaml
 from k3prov.facts.versions import version_in
 from k3prov.probe import manifest
 from k3prov.probe.recording import Recording, UnreadError
+from k3prov.yaml_limits import LOADER
 
 _KIND = re.compile(r"""kind["']?\s*:\s*["']?nvidia\.com/gpu\b""")
 
@@ -54,16 +55,11 @@ def read_cdi(recording: Recording) -> Cdi:
 def _host_paths(path: str, text: str) -> list[str] | None:
     """What must be on the host for the device "all"; None if the spec has no such device."""
     try:
-        spec = json.loads(text) if path.endswith(".json") else _yaml(text)
+        spec = json.loads(text) if path.endswith(".json") else yaml.load(text, Loader=LOADER)
     except yaml.YAMLError:
         raise UnreadError(f"{path} is not valid YAML") from None
     devices = [device for device in spec.get("devices") or () if device["name"] == "all"]
     return [str(path) for part in (spec, *devices) for path in _edited(part)] if devices else None
-
-
-def _yaml(text: str) -> Any:
-    """A real spec has a thousand lines, for which PyYAML's own parser is slow."""
-    return yaml.load(text, yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader)
 
 
 def _edited(part: dict[str, Any]) -> Iterator[str]:

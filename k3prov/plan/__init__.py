@@ -1,1 +1,1 @@
-"""From an inventory and a site to a plan. Everything here is pure."""
+"""From an inventory and a site to a plan. Nothing here touches a host."""

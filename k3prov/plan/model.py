@@ -10,7 +10,7 @@ UNKNOWN_INTERFACE = "$IFACE_NAME"
 
 @dataclass(frozen=True)
 class Service:
-    name: str  # vllm, router, gateway or lmcache
+    name: str  # vllm, router, gateway, or a helper such as lmcache
     image: str
     argv: tuple[str, ...]  # from the program's name on
     env: dict[str, str]

@@ -1,9 +1,9 @@
 """IMEX's node list, which must be the same on every tray of an NVLink domain."""
 
-import ipaddress
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from k3prov.access import ip_of
 from k3prov.cluster import Cluster
 from k3prov.facts.network import Network
 from k3prov.facts.nvidia import Imex
@@ -51,9 +51,7 @@ def _for_domain(cluster: Cluster, members: Sequence[str], unplaced: Sequence[str
     held = None
     if doubtful := [name for name in unplaced if not _is_listed(cluster, name, nodes)]:
         held = f"the NVLink domain of {listed(doubtful)} is not known until it is read with a driver"
-    elif nameless := [
-        name for name in absent if not _is_address(address[name]) and name not in cluster.facts
-    ]:
+    elif nameless := [name for name in absent if not ip_of(address[name]) and name not in cluster.facts]:
         held = f"the address of {listed(nameless)} is not known: set k3prov_address, or have it read too"
     wanted = NodeList((*nodes, *address.values()), held)
     return {name: wanted for name, own in has.items() if own != wanted.nodes}
@@ -80,12 +78,4 @@ def _is_listed(cluster: Cluster, host: str, nodes: Sequence[str]) -> bool:
 
 
 def _short(name: str) -> str:
-    return name if _is_address(name) else name.partition(".")[0]
-
-
-def _is_address(text: str) -> bool:
-    try:
-        ipaddress.ip_address(text)
-    except ValueError:
-        return False
-    return True
+    return name if ip_of(name) else name.partition(".")[0]

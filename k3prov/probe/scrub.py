@@ -1,6 +1,5 @@
 """Takes what identifies a site out of its inventory and recordings, and leaves every verdict as it was."""
 
-import ipaddress
 import json
 import re
 import shlex
@@ -9,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from k3prov import paths
+from k3prov.access import ip_of
 from k3prov.facts.images import plain_name
 from k3prov.inventory.model import Host, Inventory
 from k3prov.probe import image_store, manifest
@@ -31,10 +31,10 @@ class Scrubber:
     def __init__(self, inventory: Inventory, recordings: Mapping[str, Recording]) -> None:
         self._aliases = Aliases()
         self.hosts = {name: f"host-{number:02}" for number, name in enumerate(inventory.hosts, start=1)}
-        self._names = {name: alias for name, alias in self.hosts.items() if not _is_address(name)}
+        self._names = {name: alias for name, alias in self.hosts.items() if not ip_of(name)}
         self._names = {name.partition(".")[0]: alias for name, alias in self._names.items()} | self._names
         for name in _other_names(inventory, recordings):
-            if name and name not in self._names and name != "localhost" and not _is_address(name):
+            if name and name not in self._names and name != "localhost" and not ip_of(name):
                 # IMEX may know a tray by its name with or without the domain.
                 label, dot, _ = name.partition(".")
                 short = self._names.setdefault(label, f"name-{len(self._names) + 1}")
@@ -172,14 +172,6 @@ def _other_names(inventory: Inventory, recordings: Mapping[str, Recording]) -> I
         yield recording.value(manifest.HOSTNAME)
         yield from re.sub(r"#.*", "", recording.value(manifest.IMEX_NODES) or "").split()
         yield from re.findall(r"STREAM +(\S+)", recording.answer(manifest.OWN_NAME) or "")
-
-
-def _is_address(name: str) -> bool:
-    try:
-        ipaddress.ip_address(name)
-    except ValueError:
-        return False
-    return True
 
 
 def _words(names: list[str]) -> re.Pattern[str]:

@@ -3,7 +3,8 @@
 import math
 import re
 
-PREFIX = "k3prov_"
+from k3prov.inventory.settings import PREFIX
+
 MAX_IN_RANGE = 20_000
 # For these, 1.10 is not 1.1 and 0123 is not 83.
 _TEXTS = {"ansible_host"} | {
