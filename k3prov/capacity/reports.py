@@ -11,7 +11,7 @@ from k3prov.accept.curve_report import capacity_report
 from k3prov.accept.results import Provenance
 from k3prov.capacity.trials import Trial
 from k3prov.cluster import Cluster
-from k3prov.report import Report, falls_short
+from k3prov.report import GO_AHEAD, Report, falls_short
 from k3prov.report.text import count, listed, paragraphs
 
 
@@ -29,7 +29,7 @@ def consent_report(hosts: Sequence[str], lengths: Sequence[int]) -> Report:
     message = paragraphs(
         f"Measuring would interrupt the services on {listed(hosts)}, now running. No host was changed.\n"
         f"{launches} puts the original deployment back.",
-        "To go ahead, pass --yes (under ansible-playbook, -e k3prov_yes=true).",
+        GO_AHEAD,
     )
     return falls_short(message, needs_yes=True, interrupts=list(hosts))
 

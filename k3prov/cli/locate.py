@@ -5,7 +5,7 @@ from pathlib import Path
 from k3prov.errors import InputError, nearest
 from k3prov.inventory.sources import inspect_source
 
-_ENDINGS = ("", ".yml", ".yaml", ".ini")
+ENDINGS = ("", ".yml", ".yaml", ".ini")
 
 
 def collection() -> Path:
@@ -19,7 +19,7 @@ def find_inventory(given: str) -> str:
     if "/" in given:
         candidates = [Path(given).expanduser()]
     else:
-        own = [Path("inventories", given + ending) for ending in _ENDINGS]
+        own = [Path("inventories", given + ending) for ending in ENDINGS]
         # A folder of the same name, such as the output of an apply, must not hide a shipped inventory.
         here = [Path(given)]
         shipped = [collection() / "inventories" / given]

@@ -5,7 +5,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from k3prov.cli.locate import collection
+from k3prov.cli.locate import ENDINGS, collection
 from k3prov.errors import InputError, unknown
 from k3prov.report import DONE, Report
 
@@ -35,7 +35,7 @@ def scaffold(name: str, source: str | None) -> Report:
     if source not in shipped:
         raise unknown("--from", source, shipped)
     folder = Path("inventories", name)
-    for taken in (folder, *(Path(f"{folder}{ending}") for ending in (".yml", ".yaml", ".ini"))):
+    for taken in (Path(f"{folder}{ending}") for ending in ENDINGS):
         if taken.exists() or taken.is_symlink():
             raise InputError(f"{taken} exists, and init replaces nothing. Edit it, or choose another name.")
     try:

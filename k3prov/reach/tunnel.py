@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
+from k3prov.plan.ports import place
 from k3prov.reach.shell import ReachError, Shell, Talk, last_words, program
 
 LOOPBACK = "127.0.0.1"
@@ -30,18 +31,14 @@ def open_tunnel(shell: Shell, address: str, port: int, stack: ExitStack) -> tupl
     except (OSError, subprocess.TimeoutExpired):
         raise ReachError("SSH gave no answer") from None
     if tried.returncode:
-        raise ReachError(f"{_joined(address, port)}: {last_words(tried.stderr.decode(errors='replace'))}")
+        raise ReachError(f"{place(address, port)}: {last_words(tried.stderr.decode(errors='replace'))}")
     return LOOPBACK, _relay(argv, stack.callback)
-
-
-def _joined(address: str, port: int) -> str:
-    return f"[{address}]:{port}" if ":" in address else f"{address}:{port}"
 
 
 def _forward(shell: Shell, address: str, port: int, stack: ExitStack) -> int:
     with socket.create_server((LOOPBACK, 0)) as unused:
         near: int = unused.getsockname()[1]
-    forward = ("-L", f"{LOOPBACK}:{near}:{_joined(address, port)}")
+    forward = ("-L", f"{LOOPBACK}:{near}:{place(address, port)}")
     talk = Talk(shell.argv(f"echo {_READY}; exec cat", "-o", "ExitOnForwardFailure=yes", *forward))
     stack.callback(talk.close)
     # A shared connection would keep the port open after the session.

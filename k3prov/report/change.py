@@ -10,7 +10,7 @@ from k3prov.deploy.model import Rollout
 from k3prov.deploy.trouble import Trouble
 from k3prov.facts.deployed import Deployed
 from k3prov.inventory.model import Inventory
-from k3prov.report import DONE, FALLS_SHORT, Report, falls_short
+from k3prov.report import DONE, FALLS_SHORT, GO_AHEAD, Report, falls_short
 from k3prov.report.findings import RECORDED
 from k3prov.report.text import engine_title, listed, paragraphs
 
@@ -65,7 +65,7 @@ def consent_report(before: Mapping[str, Deployed], rollout: Rollout, staged: boo
         f"This change would interrupt {listed(rollout.interrupts)}, now running. {so_far}",
         diff_text(before, rollout),
         order_text(rollout),
-        "To go ahead, pass --yes (under ansible-playbook, -e k3prov_yes=true).",
+        GO_AHEAD,
     )
     return falls_short(message, needs_yes=True, interrupts=rollout.interrupts)
 

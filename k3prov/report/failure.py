@@ -13,7 +13,7 @@ _FEWER_LINES = 10
 
 
 def launch_failure(cluster: Cluster | None, watch: Watch, now: float) -> Report:
-    """What failed and why. What to do next depends on whether the launch is undone: see `standing_advice`."""
+    """What failed and why. What to do next depends on whether the launch is undone: see `failed_report`."""
     failures = _in_order(watch)
     first = failures[0]
     if watch.timed_out:
@@ -39,15 +39,6 @@ def launch_failure(cluster: Cluster | None, watch: Watch, now: float) -> Report:
     }
     text = paragraphs(*logs, f"{headline}\n`k3prov logs -n 1000` has more.", causes_text(causes))
     return Report(FALLS_SHORT, headline, text, document)
-
-
-def standing_advice(watch: Watch) -> str:
-    """What to do about a failed launch whose ranks are left as they are."""
-    if watch.timed_out:
-        return "The ranks still run: apply again to go on waiting, or stop them with `k3prov down`."
-    if _in_order(watch)[0].exited:
-        return "Correct the cause and apply again, or stop the other ranks with `k3prov down`."
-    return "The ranks may still run. To launch afresh, run `k3prov down` and apply again."
 
 
 def _in_order(watch: Watch) -> list[Failure]:

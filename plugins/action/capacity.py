@@ -61,7 +61,7 @@ class ActionModule(Action):
         options, cluster = self.inventory.options, self.cluster
         if options.only_engine:
             raise InputError("k3prov_only_engine does not apply to capacity, which measures the endpoint.")
-        dry = self.inventory.recorded or self._task.check_mode
+        dry = not self.acts
         check_inputs(options if dry else replace(options, out=str(self.out)))
         earlier = None if options.fresh or dry else load_progress(self.out)
         trials = trials_of(cluster, self.inventory) if cluster.site else []

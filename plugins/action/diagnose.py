@@ -18,7 +18,7 @@ class ActionModule(Action):
         journals = {
             host: decode(self.vars["hostvars"][host]["_diagnose_journals"]["found"]) for host in self.probed
         }
-        found = diagnose_hosts(self.probed, journals, self.inventory.groups.get("spare", ()))
+        found = diagnose_hosts(self.probed, journals, self.spares)
         if self.inventory.settings.interconnect == "tcp":
             found.causes = [clue for clue in found.causes if clue.signature.id != "nccl-socket-fallback"]
         if self.inventory.recorded:

@@ -31,8 +31,7 @@ class ActionModule(Action):
     def work(self, arguments: Mapping[str, Any]) -> Result:
         step = arguments["step"]
         if step == 0:
-            acts = not (self.inventory.recorded or self._task.check_mode)
-            _TRIALS[:], _WARNINGS[:] = trials(self.cluster, arguments["hosts"]) if acts else [], []
+            _TRIALS[:], _WARNINGS[:] = trials(self.cluster, arguments["hosts"]) if self.acts else [], []
         elif refusals := self._try(_TRIALS[step - 1]):
             lines = (
                 f"vLLM in the image refuses the flags of {refusals[0]}",

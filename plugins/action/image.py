@@ -37,7 +37,7 @@ class ActionModule(Action):
     }
 
     def work(self, arguments: Mapping[str, Any]) -> Result:
-        if self.inventory.recorded or self._task.check_mode:
+        if not self.acts:
             return {"done": True, "msg": "nothing is fetched in this run"}
         try:
             Run.visit = self._advance(arguments["step"])

@@ -41,7 +41,7 @@ class ActionModule(probe.ActionModule):
         lists = work_lists(self.cluster, self._setups, self._ledger.versions)
         if step == "report":
             findings = all_findings(self.cluster)
-            return self.deliver(outcome_report(self.cluster, lists, findings, self._ledger, self._acts))
+            return self.deliver(outcome_report(self.cluster, lists, findings, self._ledger, self.acts))
         return self._round(step, lists)
 
     def _read(self, fresh: Result | None) -> Result:
@@ -64,11 +64,11 @@ class ActionModule(probe.ActionModule):
             return self.deliver(refusal_report(reasons))
         lists = work_lists(self.cluster, self._setups, versions)
         ledger = replace(open_ledger(lists), versions=versions)
-        if self._acts and ledger.agreed and not self.inventory.options.yes:
+        if self.acts and ledger.agreed and not self.inventory.options.yes:
             return self.deliver(consent_report(lists))
         return {
             "ledger": encode(ledger),
-            "rounds": PHASES if self._acts and ledger.agreed else [],
+            "rounds": PHASES if self.acts and ledger.agreed else [],
             "changed": bool(ledger.agreed) and self._task.check_mode,
             "msg": f"{count(len(ledger.agreed), 'host')} with repairs",
         }
@@ -81,10 +81,6 @@ class ActionModule(probe.ActionModule):
             steps[host] = steps_of(repairs, self._setups[host], apt=system is not None and system.apt)
         # A host that only waits is read again too: a job may have begun on it meanwhile.
         return {"ledger": encode(ledger), "steps": steps, "reread": list(ledger.agreed) if steps else []}
-
-    @property
-    def _acts(self) -> bool:
-        return not self.inventory.recorded and not self._task.check_mode
 
     @cached_property
     def _setups(self) -> dict[str, Any]:

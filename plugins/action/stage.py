@@ -27,9 +27,7 @@ class ActionModule(Action):
         if arguments["step"] == "report":
             outcome = decode(arguments["outcome"]) if arguments["outcome"] else Outcome()
             outcome = replace(outcome, changed=outcome.changed or arguments["changed"])
-            return self.deliver(
-                stage_report(cluster, outcome, self._task.check_mode or self.inventory.recorded)
-            )
+            return self.deliver(stage_report(cluster, outcome, not self.acts))
         if arguments["step"] == "check":
             # The hosts that answer are staged, and the report names the others.
             if found := obstacles(cluster) if cluster.facts else list(reachability(cluster)):

@@ -62,7 +62,7 @@ class ActionModule(Action):
 
     def _conclude(self, outcome: Outcome, defer: bool) -> Result:
         result = {"done": True, "changed": outcome.changed, "outcome": encode(outcome)}
-        needed = set(outcome.errors) - set(self.inventory.groups.get("spare", ()))
+        needed = set(outcome.errors) - set(self.spares)
         if (outcome.error or needed) and not defer:
             return result | self.deliver(failure_report(outcome))
         if outcome.error or outcome.errors:

@@ -93,5 +93,13 @@ class Action(ActionBase):  # type: ignore[misc]
         return assemble(self.inventory, self.probed)
 
     @property
+    def acts(self) -> bool:
+        return not (self.inventory.recorded or self._task.check_mode)
+
+    @property
+    def spares(self) -> tuple[str, ...]:
+        return self.inventory.groups.get("spare", ())
+
+    @property
     def out(self) -> Path:
         return Path(self.inventory.options.out or "k3prov-out").expanduser().absolute()

@@ -63,10 +63,6 @@ class Changing(Action):
         return this_run(os.getppid())
 
     @property
-    def spares(self) -> tuple[str, ...]:
-        return self.inventory.groups.get("spare", ())
-
-    @property
     def troubles(self) -> list[Trouble]:
         return list(self.scratch.all("trouble").values())
 

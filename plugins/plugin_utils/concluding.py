@@ -18,10 +18,6 @@ from k3prov.report.down import down_report
 
 
 class Concluding(Changing):
-    @property
-    def acts(self) -> bool:
-        return not (self.inventory.recorded or self._task.check_mode)
-
     @cached_property
     def _recalled(self) -> dict[str, Memory | Unread]:
         found = self.scratch.all("memory")
