@@ -143,6 +143,7 @@ def _client(cluster: Cluster) -> str:
     keyed = API_KEY in cluster.inventory.hosts[cluster.inventory.gpu_hosts[0]].secrets
     key = '"YOUR k3prov_api_key"' if keyed else '"EMPTY"'
     tunnel = ssh_command(host).replace("ssh ", f"ssh -N -L {url.port}:{url.netloc} ", 1)
+    named = ", under a name that the certificate holds" if url.scheme == "https" else ""
     return f"""\
     from openai import OpenAI
 
@@ -153,6 +154,6 @@ def _client(cluster: Cluster) -> str:
     )
     print(reply.choices[0].message.content)
 
-If you reach the hosts only by SSH, open a tunnel and use http://localhost:{url.port}/v1:
+If you reach the hosts only by SSH, open a tunnel and use {url.scheme}://localhost:{url.port}/v1{named}:
 
     {tunnel}"""
