@@ -26,5 +26,4 @@ def test_a_first_deployment_and_its_upkeep(tmp_path):
             if "--diff" in words:
                 settings["max_model_len"] = "2K"
             standin_inventory(cluster, tmp_path / "inventories" / "prod", **settings)
-            # The lab's hosts can reach no hub or registry to ask for something newer.
-            run(*words, expect=int("--upgrade" in words))
+            run(*words)
