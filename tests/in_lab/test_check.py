@@ -37,7 +37,8 @@ def test_check_reads_images_and_clocks_and_changes_nothing(cluster, tmp_path):
 
 
 def test_a_user_is_told_what_was_not_seen(cluster, tmp_path):
-    inventory = standin_inventory(cluster, tmp_path, variables={"ansible_user": "operator"})
+    # The lab's own revision is staged already, and needs no room.
+    inventory = standin_inventory(cluster, tmp_path, variables={"ansible_user": "operator"}, revision="other")
     found = by_check(k3prov_json("check", "-i", inventory, expect=1))
     unseen = {key for key, finding in found.items() if finding["status"] == "unknown"}
     assert unseen == {("n1", "runtime.engine"), ("n1", "disk.space"), ("n2", "disk.space")}

@@ -15,6 +15,7 @@ from tests.in_lab.support import booted, standin_inventory
 from tests.shared import ROOT
 from tests.support import BIN, k3prov, k3prov_json
 
+pytestmark = pytest.mark.slow
 ONE_ENGINE = {"strategy": "multi_node_tp"}
 REAL_TORCH = ONE_ENGINE | {"image": lab.VLLM_IMAGE, "container_args": lab.VLLM_CONTAINER_ARGS}
 TRACES = (

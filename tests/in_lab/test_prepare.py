@@ -11,6 +11,7 @@ from tests.in_lab import repository, vendor
 from tests.in_lab.support import booted
 from tests.support import k3prov, k3prov_json, write_inventory
 
+pytestmark = pytest.mark.slow
 # What no package can give a lab host.
 NOT_IN_THE_LAB = ["disk.space", "host.memlock", "rdma.ports"]
 STATE = "dpkg -l; find /etc -type f -printf '%p %T@\\n' | sort; cat /proc/sys/kernel/random/boot_id"
