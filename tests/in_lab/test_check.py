@@ -37,8 +37,10 @@ def test_check_reads_images_and_clocks_and_changes_nothing(cluster, tmp_path):
 
 
 def test_a_user_is_told_what_was_not_seen(cluster, tmp_path):
-    # The lab's own revision is staged already, and needs no room.
-    inventory = standin_inventory(cluster, tmp_path, variables={"ansible_user": "operator"}, revision="other")
+    # The lab's staged model leaves /root open to all, as no real host has it.
+    for host in ("n1", "n2"):
+        cluster.run(host, "chmod 700 /root")
+    inventory = standin_inventory(cluster, tmp_path, variables={"ansible_user": "operator"})
     found = by_check(k3prov_json("check", "-i", inventory, expect=1))
     unseen = {key for key, finding in found.items() if finding["status"] == "unknown"}
     assert unseen == {("n1", "runtime.engine"), ("n1", "disk.space"), ("n2", "disk.space")}
