@@ -56,8 +56,11 @@ class Change:
 class Fit:
     verdict: str = "unknown"  # fits, tight, no or unknown
     weights_gib_per_gpu: float | None = None
-    kv_tokens: int | None = None
+    kv_tokens: int | None = None  # of one data-parallel rank, as vLLM logs them
     longest_context: int | None = None
+    context: int | None = None  # the planned context, in tokens
+    requests: int | None = None  # of that context, that one data-parallel rank's cache holds at once
+    max_num_seqs: int | None = None  # the launch's limit on one data-parallel rank's running requests
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from k3prov.findings import Finding
-from k3prov.plan.checks import k3, parallel, recipe, settings
+from k3prov.plan.checks import k3, memory, parallel, recipe, settings
 from k3prov.plan.launch import Launch
 
 EVERY_MODEL = (
@@ -39,7 +39,7 @@ K3_ONLY = (
     k3.nvfp4,
     k3.attention_backends,
     k3.expert_backends,
-    k3.states,
+    memory.states,
     k3.lmcache,
 )
 

@@ -2,16 +2,14 @@
 
 from k3prov.plan import configs
 from k3prov.plan.checks.base import Findings, fail, warn
+from k3prov.plan.checks.memory import states as states
 from k3prov.plan.checks.settings import undo
-from k3prov.plan.fit.estimate import room_of
 from k3prov.plan.images import is_first_k3_build
 from k3prov.plan.launch import Launch
 from k3prov.plan.rules import k3 as rules
-from k3prov.plan.rules.memory import sequences
 from k3prov.recipes import offers
 
 TP_SIZES = (1, 2, 4, 8, 16, 32)
-_BLOCKS_A_STATE = 3  # vLLM cuts the 69 KDA layers into groups no larger than the 24 MLA layers
 
 
 def tp_size(launch: Launch) -> Findings:
@@ -88,17 +86,6 @@ def expert_backends(launch: Launch) -> Findings:
     if launch.job.hardware.generation == "hopper" and configs.is_true(launch.env.get(rules.TAIL_FUSION)):
         found = f"{rules.TAIL_FUSION} on Hopper"
         yield warn("plan.backend", found, "Blackwell GPUs", undo(launch, rules.TAIL_FUSION))
-
-
-def states(launch: Launch) -> Findings:
-    room = room_of(launch)
-    if room and room.states and room.tokens and sequences(launch) > room.states:
-        # vLLM stops only once there are more sequences than blocks. Short of that, requests just wait.
-        judge = fail if sequences(launch) > room.states * _BLOCKS_A_STATE else warn
-        need = f"at most {room.states:,}, the KDA states that the cache holds"
-        yield judge(
-            "plan.setting", f"--max-num-seqs {sequences(launch)}", need, undo(launch, "--max-num-seqs")
-        )
 
 
 def lmcache(launch: Launch) -> Findings:

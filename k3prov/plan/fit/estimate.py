@@ -12,6 +12,7 @@ from k3prov.plan.model import Fit
 SHORTEST_CONTEXT = 2048  # a cache that holds less serves nothing of use
 DEFAULT_BATCH = 8192
 DEFAULT_UTILIZATION = 0.92
+DEFAULT_SEQUENCES = 1024
 
 _DRIVER_BYTES = 0.6 * GIB  # an H200 reports 140.4 GiB, and offers 139.8
 # Together these give the 4.4 GiB that TP16 on H200 leaves to neither weights nor cache.
@@ -77,15 +78,20 @@ def wanted_context(launch: Launch) -> int | None:
     return launch.job.shape.context if launch.job.shape else None
 
 
+def sequences(launch: Launch) -> int:
+    return numbers.amount(launch.value("--max-num-seqs") or str(DEFAULT_SEQUENCES))
+
+
 def fit_of(launch: Launch) -> Fit:
     room, shape = room_of(launch), launch.job.shape
+    limit = sequences(launch) if launch.value("--max-num-seqs") else None
     if room is None or shape is None:
-        return Fit()
+        return Fit(context=wanted_context(launch), max_num_seqs=limit)
     wanted = wanted_context(launch) or max(min(shape.context, room.tokens), SHORTEST_CONTEXT)
     verdict = "no" if room.tokens < wanted else "tight" if room.tokens < 2 * wanted else "fits"
-    return Fit(
-        verdict, round(room.weights / GIB, 1), room.tokens, min(room.tokens, max(shape.context, wanted))
-    )
+    longest = min(room.tokens, max(shape.context, wanted))
+    weights = round(room.weights / GIB, 1)
+    return Fit(verdict, weights, room.tokens, longest, wanted, room.tokens // wanted, sequences(launch))
 
 
 def severity(fit: Fit) -> tuple[int, int]:

@@ -1,10 +1,10 @@
 """Rules for Kimi K3, about asking for no more memory than the GPUs have."""
 
-from k3prov.plan import numbers
+from k3prov.plan.fit.estimate import DEFAULT_SEQUENCES as DEFAULT_SEQUENCES
 from k3prov.plan.fit.estimate import SHORTEST_CONTEXT, room_of, wanted_context
+from k3prov.plan.fit.estimate import sequences as sequences
 from k3prov.plan.launch import Launch
 
-DEFAULT_SEQUENCES = 1024
 _HOPPER_CONTEXT = 32_768  # what the later recipe serves on Hopper
 _TRUSTED = 0.8  # of the estimated cache, since the estimate may be a fifth too high
 
@@ -30,10 +30,6 @@ def safe_context(tokens: int) -> int:
     trusted = max(int(tokens * _TRUSTED), SHORTEST_CONTEXT)
     step = 1 << (trusted.bit_length() - 2)
     return trusted // step * step
-
-
-def sequences(launch: Launch) -> int:
-    return numbers.amount(launch.value("--max-num-seqs") or str(DEFAULT_SEQUENCES))
 
 
 def sequences_that_fit(launch: Launch) -> None:
