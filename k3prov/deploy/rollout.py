@@ -7,6 +7,7 @@ from k3prov import paths
 from k3prov.cluster import Cluster
 from k3prov.deploy import routers
 from k3prov.deploy.change import Change, rekeyed_fronts
+from k3prov.deploy.effect import configured
 from k3prov.deploy.files import host_files
 from k3prov.deploy.ledger import Launch, digest, is_settled, read_ledger
 from k3prov.deploy.model import Rollout as Rollout
@@ -132,10 +133,12 @@ def _is_unproved(cluster: Cluster, targets: Mapping[str, Target], host: str, ser
 
 
 def _next_launch(now: Standing, targets: Mapping[str, Target]) -> Launch:
-    """A change that takes several applies, by --engine or after an interruption, is still one change."""
-    plan = digest(
-        {f"{host}:{path}": text for host, own in targets.items() for path, text in own.files.items()}
-    )
+    """A change that takes several applies, by --engine or after an interruption, is still one change.
+
+    Files that are only reworded are no change, and do not take the place of the launch to go back to.
+    """
+    files = {host: configured(target.files) for host, target in targets.items()}
+    plan = digest({f"{host}:{path}": text for host, own in files.items() for path, text in own.items()})
     kept = {
         host: launch for host, deployed in now.hosts.items() if (launch := read_ledger(deployed).last_good)
     }

@@ -4,9 +4,9 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
 from k3prov import paths
+from k3prov.deploy.effect import in_effect
 from k3prov.deploy.routers import without_workers
 from k3prov.deploy.state import State, parse_state
-from k3prov.deploy.units import in_effect
 from k3prov.facts.deployed import Deployed
 
 
@@ -73,8 +73,8 @@ def owner(path: str) -> str | None:
 def outdated(deployed: Deployed, target: Target, service: str) -> str | None:
     """What the service needs in order to run as the target says: `restart`, `reload` or nothing."""
     unit = paths.unit_file(service)
-    old, new = (without_workers(in_effect(files.get(unit, ""))) for files in (deployed.files, target.files))
-    if old != new or not deployed.unit(service).running:
+    old, new = (without_workers(files.get(unit, "")) for files in (deployed.files, target.files))
+    if (old != new and in_effect(old) != in_effect(new)) or not deployed.unit(service).running:
         return "restart"
     old_files, new_files = (_configuration(files, service) for files in (deployed.files, target.files))
     if target.new_secrets(service) or old_files != new_files:

@@ -1,7 +1,6 @@
 """The systemd unit of a service."""
 
 import re
-from collections.abc import Sequence
 from functools import cache
 
 import jinja2
@@ -11,13 +10,11 @@ from k3prov.access.firewall import guard
 from k3prov.cluster import Cluster
 from k3prov.deploy import weights
 from k3prov.deploy.container import container_argv, runtime_of
+from k3prov.deploy.effect import by_flag as by_flag
+from k3prov.deploy.effect import in_effect as in_effect
 from k3prov.plan.model import Service
 from k3prov.report.text import engine_title
 
-_READY_TIMEOUT = re.compile(r"(VLLM_ENGINE_READY_TIMEOUT_S=|--worker-startup-timeout-secs )[0-9]+")
-_RESTART_POLICY = re.compile(
-    r"^(# One rank cannot|Restart=|RestartSec=|StartLimitIntervalSec=).*\n", re.MULTILINE
-)
 _PLAIN = re.compile(r"[A-Za-z0-9_@+=:,./-]+")
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r", "\t": "\\t", "%": "%%"})
 
@@ -30,25 +27,6 @@ def quote(word: str) -> str:
 def quote_argument(word: str) -> str:
     """One word of a command, in which systemd would expand `$` too."""
     return quote(word.replace("$", "$$"))
-
-
-def by_flag(argv: Sequence[str]) -> list[list[str]]:
-    """A command cut before each flag, so that it reads and diffs well with a part on each line."""
-    parts: list[list[str]] = []
-    for word in argv:
-        is_image = bool(parts) and parts[-1][0] == "--entrypoint" and len(parts[-1]) == 2
-        if not parts or is_image or re.match(r"--?[A-Za-z]", word):
-            parts.append([])
-        parts[-1].append(word)
-    return parts
-
-
-def in_effect(unit: str) -> str:
-    """How long a launch may take is no reason to stop one, least of all one that is taking long.
-
-    Nor is what happens after an exit, which systemd takes up without a restart.
-    """
-    return _RESTART_POLICY.sub("", _READY_TIMEOUT.sub(r"\1", unit))
 
 
 def describe(cluster: Cluster, host: str, service: Service) -> str:

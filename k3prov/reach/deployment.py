@@ -9,12 +9,9 @@ from itertools import pairwise
 from k3prov import paths
 from k3prov.cluster import Cluster
 from k3prov.deploy.container import container_argv, runtime_of
+from k3prov.deploy.effect import command_of as command_of
 from k3prov.facts.deployed import Deployed
 from k3prov.recipes.flags import canonical
-
-_EXEC_START = re.compile(r"^ExecStart=((?:.*\\\n)*.*)", re.MULTILINE)
-_WORD = re.compile(r'"((?:[^"\\]|\\.)*)"|(\S+)')
-_ESCAPED = {"\\n": "\n", "\\r": "\r", "\\t": "\t"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -142,13 +139,3 @@ def _planned_on(cluster: Cluster, host: str) -> Sequence[Container]:
         )
         for name, service in cluster.services(host).items()
     ]
-
-
-def command_of(unit: str) -> tuple[str, ...]:
-    """Undoes deploy.units.quote_argument."""
-    found = _EXEC_START.search(unit)
-    words = _WORD.findall(found[1].replace("\\\n", " ")) if found else []
-    return tuple(
-        plain or re.sub(r"\\.|%%|\$\$", lambda mark: _ESCAPED.get(mark[0], mark[0][1]), quoted)
-        for quoted, plain in words
-    )

@@ -44,7 +44,7 @@ def test_a_second_apply_has_nothing_to_do():
 
 def test_one_ranks_change_restarts_its_whole_engine_and_no_other():
     hosts = deploy(machines("gb300", 4), replicas=2)
-    hosts["n4"].files[paths.unit_file("vllm")] += "# edited by hand\n"
+    hosts["n4"].files[paths.unit_file("vllm")] += "[Service]\nNice=5\n"
     rollout = roll_out(cluster_of(hosts, replicas=2))
     assert stops(rollout) == starts(rollout) == {"n3": ("vllm",), "n4": ("vllm",)}
     assert rollout.interrupts == ("engine-2",)
