@@ -17,6 +17,7 @@ from k3prov.probe import manifest
 
 # RDMA pins its buffers, and NCCL's threads need a deep stack.
 _GPU_ULIMITS = {"memlock": "-1", "stack": "67108864"}
+_OPEN_FILES = 524_288  # the hard limit that systemd gives a service
 _GPU_CAPABILITIES = ("IPC_LOCK", "SYS_PTRACE", "SYS_RESOURCE")
 # To take port 443, and to start and signal workers that are not root.
 _NGINX_CAPABILITIES = ("NET_BIND_SERVICE", "CHOWN", "SETGID", "SETUID", "KILL")
@@ -53,7 +54,8 @@ def container_command(
         options.append(("--security-opt", "label=disable"))
     if service.gpus:
         options += _devices(cluster, name, runtime)
-        options += _limits(cluster, host)
+        options += _capabilities(cluster)
+    options += _limits(cluster, host, service)
     options += weights.container_options(cluster, name, service)
     # Each folder has the same path inside, so that a path in a log is one the operator can open.
     options += [("--volume", f"{folder}:{folder}") for folder in service.volumes]
@@ -94,11 +96,26 @@ def _devices(cluster: Cluster, host: str, runtime: Runtime) -> Iterator[tuple[st
         yield "--device", manifest.RDMA_DEVICES
 
 
-def _limits(cluster: Cluster, host: Host) -> Iterator[tuple[str, str]]:
-    on_gpus = cluster.planned()[0].hardware.brand != "cpu"
-    if on_gpus:
+def _capabilities(cluster: Cluster) -> Iterator[tuple[str, str]]:
+    if cluster.planned()[0].hardware.brand != "cpu":
         yield from (("--cap-add", capability) for capability in _GPU_CAPABILITIES)
+
+
+def _limits(cluster: Cluster, host: Host, service: Service) -> Iterator[tuple[str, str]]:
+    """Docker 29 would allow 1,024 open files, and Podman 2,048 tasks."""
     limits = host.settings.ulimits
-    if limits is None:
-        limits = _GPU_ULIMITS if on_gpus else {}
+    open_files = {"nofile": (limits or {}).get("nofile") or _open_files(cluster, host.name)}
+    if not service.gpus:
+        limits = open_files
+    elif limits is None:
+        limits = (_GPU_ULIMITS if cluster.planned()[0].hardware.brand != "cpu" else {}) | open_files
+    elif limits:
+        limits = limits | open_files
     yield from (("--ulimit", f"{name}={value}") for name, value in limits.items())
+    yield "--pids-limit", "-1"
+
+
+def _open_files(cluster: Cluster, host: str) -> str:
+    """A container that asks for more than the host allows does not start."""
+    allowed = cluster.facts[host].open_files if host in cluster.facts else None
+    return str(allowed if isinstance(allowed, int) and 0 < allowed < _OPEN_FILES else _OPEN_FILES)

@@ -15,6 +15,7 @@ from k3prov.stage.weights.on_host.place import snapshot_of
 COMPILE_CACHE = "/var/cache/k3prov"
 # vLLM keeps torch.compile's and DeepGEMM's output under its root. A mount on ~/.cache would hide files.
 _CACHES = {"VLLM_CACHE_ROOT": "vllm", "TRITON_CACHE_DIR": "triton", "CUDA_CACHE_PATH": "cuda"}
+_NVIDIA_CACHES = {"FLASHINFER_WORKSPACE_BASE": "flashinfer"}
 _OTHER_MODELS = ("--tokenizer", "--hf-config-path", "--generation-config")
 
 
@@ -62,7 +63,8 @@ def container_options(cluster: Cluster, name: str, service: Service) -> list[tup
     host, found = cluster.inventory.hosts[name], _located(cluster, name, service)
     read_only = dict.fromkeys(folder for local in found.values() for folder in local.volumes)
     writable = [folder for folder in _writable(host, service) if folder not in read_only]
-    env = {key: f"{COMPILE_CACHE}/{folder}" for key, folder in _CACHES.items() if COMPILE_CACHE in writable}
+    caches = _CACHES | (_NVIDIA_CACHES if cluster.planned()[0].hardware.brand == "nvidia" else {})
+    env = {key: f"{COMPILE_CACHE}/{folder}" for key, folder in caches.items() if COMPILE_CACHE in writable}
     if _needs_no_hub(cluster, service, found):
         env["HF_HUB_OFFLINE"] = "1"
     return [

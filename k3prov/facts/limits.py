@@ -1,4 +1,4 @@
-"""How much memory a process may lock."""
+"""How much memory a process may lock, and how many files it may open."""
 
 import re
 from dataclasses import dataclass
@@ -31,8 +31,13 @@ def read_memlock(recording: Recording) -> Memlock:
     )
 
 
-def _limits(text: str) -> list[int]:
-    match = re.search(r"^Max locked memory +(\w+) +(\w+) +bytes", text, re.MULTILINE)
+def read_open_files(recording: Recording) -> int:
+    """systemd's own hard limit, which it has raised as far as the host allows."""
+    return _limits(recording.file(manifest.INIT_LIMITS), "open files")[1]
+
+
+def _limits(text: str, resource: str = "locked memory") -> list[int]:
+    match = re.search(rf"^Max {resource} +(\w+) +(\w+) +\w", text, re.MULTILINE)
     if match is None:
-        raise ValueError("they have no line for locked memory")
+        raise ValueError(f"they have no line for {resource}")
     return [UNLIMITED if word == "unlimited" else int(word) for word in match.groups()]

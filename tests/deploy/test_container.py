@@ -101,3 +101,39 @@ def test_secrets_are_in_no_file_but_their_own():
 )
 def test_words_are_quoted_for_systemd(word, written):
     assert quote_argument(word) == written
+
+
+def open_files(argv):
+    return [limit for limit in values(argv, "--ulimit") if limit.startswith("nofile=")]
+
+
+@pytest.mark.parametrize("runtime", ["docker", "podman"])
+@pytest.mark.parametrize("service", ["vllm", "lmcache", "router", "gateway"])
+def test_every_container_may_open_files_and_start_tasks(service, runtime):
+    settings = {"replicas": 2, "kv_offload": "lmcache", "api_key": "s3cr3t-key", "runtime": runtime}
+    argv = command(machines("b300", 2), service, **settings)
+    assert (open_files(argv), values(argv, "--pids-limit")) == (["nofile=524288"], ["-1"])
+
+
+@pytest.mark.parametrize(("allowed", "asked"), [(4096, 4096), (1073741816, 524288), ("unlimited", 524288)])
+def test_no_container_asks_for_more_files_than_the_host_allows(allowed, asked):
+    hosts = machines("b300", 2)
+    hosts["n1"].files[manifest.INIT_LIMITS] += f"Max open files            1024    {allowed}    files\n"
+    for service in ("vllm", "router"):
+        assert open_files(command(hosts, service, replicas=2)) == [f"nofile={asked}"]
+
+
+def test_the_users_limits_keep_or_replace_the_one_on_files():
+    hosts = machines("b300", 2)
+    assert values(command(hosts, ulimits={"memlock": -1}), "--ulimit") == ["memlock=-1", "nofile=524288"]
+    for service in ("vllm", "router"):
+        assert open_files(command(hosts, service, replicas=2, ulimits={"nofile": 9000})) == ["nofile=9000"]
+    assert values(command(hosts, container_args=["--pids-limit", "500"]), "--pids-limit")[-1] == "500"
+
+
+def test_flashinfers_kernels_are_kept_on_the_host():
+    kept = "FLASHINFER_WORKSPACE_BASE=/var/cache/k3prov/flashinfer"
+    argv = command(machines("b300", 1))
+    assert kept in values(argv, "--env") and COMPILED in values(argv, "--volume")
+    assert kept not in command(machines("mi355x", 1))
+    assert kept not in command(machines("b300", 1), extra_env={"FLASHINFER_WORKSPACE_BASE": "/fast"})
