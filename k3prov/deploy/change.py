@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from k3prov import paths
-from k3prov.deploy.ledger import is_settled
+from k3prov.deploy.ledger import is_settled, read_ledger
 from k3prov.deploy.standing import Standing
 from k3prov.deploy.steps import Steps, Target, is_rank, outdated, steps_to
 
@@ -36,7 +36,10 @@ class Change:
             host
             for host, services in self.parts.items()
             if any(
-                name in self.restart.get(host, ()) or outdated(now.hosts[host], self.targets[host], name)
+                name in self.restart.get(host, ())
+                or outdated(now.hosts[host], self.targets[host], name)
+                # A trial's very long prompts can corrupt an engine until it restarts (vllm#51039).
+                or read_ledger(now.hosts[host]).trial
                 for name in self.targets[host].services
                 if is_rank(name) and name in services
             )

@@ -29,6 +29,7 @@ class Ledger:
     launches: tuple[Launch, ...] = ()  # the newest last
     unsettled: bool = False  # a change began here, and has not been seen to serve
     about: int | None = None  # the serial of the launch that it makes, or takes back
+    trial: bool = False  # `capacity` launched what runs here
 
     @property
     def last_good(self) -> Launch | None:
@@ -49,7 +50,7 @@ def read_ledger(deployed: Deployed) -> Ledger:
         launches = (
             Launch(one["serial"], one["plan"], one["digest"], one["pins"]) for one in data["launches"]
         )
-        return Ledger(tuple(launches), bool(data["unsettled"]), data.get("about"))
+        return Ledger(tuple(launches), bool(data["unsettled"]), data.get("about"), bool(data.get("trial")))
     except (ValueError, LookupError, TypeError):
         return Ledger()
 

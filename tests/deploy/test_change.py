@@ -204,6 +204,21 @@ def test_trials_are_not_kept_and_restore_ends_where_they_began():
         assert back.restore(hosts.memories(), 60).waves == ()
 
 
+@pytest.mark.parametrize("ending", ["restore", "apply", "rollback"])
+def test_an_engine_that_served_a_trial_restarts_though_its_launch_is_the_same(ending):
+    hosts = serving()
+    hosts.carry_out(roll_out(hosts.cluster(), trial=True))
+    assert hosts.starts() == ALL
+    endings = {
+        "restore": lambda: back.restore(hosts.memories(), 60),
+        "apply": lambda: roll_out(hosts.cluster()),
+        "rollback": lambda: back.roll_back(hosts.memories(), None, 60),
+    }
+    hosts.carry_out(endings[ending]())
+    assert hosts.starts() == hosts.having("serve") == ALL
+    assert roll_out(hosts.cluster()).waves == ()
+
+
 def test_down_leaves_no_secret_and_no_launch():
     hosts = serving(hf_token="s3cr3t")
     cluster = hosts.cluster()
