@@ -19,7 +19,9 @@ from k3prov.report import Report
 _KEY_VARIABLES = ("K3PROV_API_KEY", "VLLM_API_KEY")
 
 
-def smoke_url(given: Mapping[str, Any], progress: Callable[[str], None]) -> Report:
+def smoke_url(
+    given: Mapping[str, Any], progress: Callable[[str], None], warn: Callable[[str], None] | None = None
+) -> Report:
     for name, flag in (("extra_vars", "-e"), ("strategy", "--strategy"), ("recipe", "--recipe")):
         if given[name]:
             raise InputError(f"{flag} overrides an inventory, and none is given.")
@@ -42,7 +44,7 @@ def smoke_url(given: Mapping[str, Any], progress: Callable[[str], None]) -> Repo
     # The SDK takes seconds to import, and wrong input should not wait for it.
     from k3prov.accept.run import run_smoke
 
-    return smoke_report(run_smoke(target, options, progress=progress), options)
+    return smoke_report(run_smoke(target, options, progress=progress, warn=warn), options)
 
 
 def _read(given: Mapping[str, Any], name: str, read: values.Reader) -> Any:

@@ -8,6 +8,7 @@ from typing import Any
 
 from k3prov.accept import figures
 from k3prov.accept.document import Document, targets
+from k3prov.accept.prompt_size import DEFAULT_LIMIT
 from k3prov.errors import InputError
 
 _JITTER_S = 0.05  # a request may take this much longer for no reason, however large a share that is
@@ -62,10 +63,7 @@ def compare(old: Document, new: Document, tolerance: float) -> Document:
             sizes = earlier.get("prompt_tokens"), group["prompt_tokens"]
             alike = not all(sizes) or abs(sizes[0] - sizes[1]) <= max(16, 0.1 * max(sizes))
             if not alike:
-                notes.append(
-                    f"{name} on {target}: its prompt had {sizes[0]:,} tokens and now has {sizes[1]:,}, "
-                    "so its timings are not compared."
-                )
+                notes.append(f"{name} on {target}: {_size_note(*sizes)}")
             rows += [
                 {"target": target, "group": name} | row for row in _rows(earlier, group, tolerance, alike)
             ]
@@ -77,6 +75,13 @@ def compare(old: Document, new: Document, tolerance: float) -> Document:
         "changed": list(_changed(old.get("record", {}), new["record"])),
         "notes": notes,
     }
+
+
+def _size_note(was: int, now: int) -> str:
+    note = f"its prompt had {was:,} tokens and now has {now:,}, so its timings are not compared."
+    if was > DEFAULT_LIMIT >= now:
+        note += " A prompt over 128K is sent only on request: give --share, or take a new baseline."
+    return note
 
 
 def _rows(old: Document, new: Document, tolerance: float, alike: bool) -> Iterator[Document]:

@@ -52,3 +52,4 @@ class Curve:
     points: tuple[Point, ...]
     provenance: Provenance = field(default_factory=Provenance)
     notes: tuple[str, ...] = ()  # such as whether the original deployment is back
+    warnings: tuple[str, ...] = ()

@@ -25,6 +25,7 @@ def capacity_report(curve: Curve, options: Options, ok: bool, extra: Document | 
     text = paragraphs(
         table([figures.POINT_TITLES, *map(figures.point_cells, points)]),
         *("\n".join(_point(point)) for point in points),
+        "\n".join(f"warn  {warning}" for warning in document["warnings"]),
         "\n".join(document["notes"]),
         save("capacity", document, headline, capacity_junit, options),
         headline,

@@ -23,6 +23,12 @@ def smoke_document(run: SmokeRun) -> Document:
                 joined["errors"] += [f"{engine.name}: {line}" for line in _problems(group)]
     return document | {
         "ok": run.ok,
+        "warnings": [
+            f"{result.name}: {warning}"
+            for result in (run.endpoint, *run.engines)
+            for group in result.groups.values()
+            for warning in group.warnings
+        ],
         "started": run.started,
         "k3prov_version": __version__,
         "engines": {engine.name: _target(engine) for engine in run.engines},
@@ -37,6 +43,7 @@ def capacity_document(curve: Curve, ok: bool) -> Document:
         "k3prov_version": __version__,
         "points": [_point(point) for point in sorted(curve.points, key=lambda point: point.max_model_len)],
         "record": _plain(asdict(curve.provenance)),
+        "warnings": list(curve.warnings),
         "notes": list(curve.notes),
     }
 
@@ -85,7 +92,8 @@ def _group(group: GroupResult) -> Document:
         "completion_tokens": group.timed.completion_tokens,
         "vram_mib_by_host": seen.vram_mib,
         "error_lines": [asdict(entry) for entry in seen.error_lines],
-        "notes": seen.notes,
+        "warnings": group.warnings,
+        "notes": (*group.notes, *seen.notes),
         "cases": [_case(case) for case in group.cases],
     }
     return dict(_plain(figures))

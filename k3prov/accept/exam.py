@@ -42,6 +42,8 @@ class Exam:
     cases: list[Case] = field(default_factory=list)
     chance: random.Random = field(default_factory=random.Random)
     attempt: Attempt = field(default_factory=Attempt)
+    warnings: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
     def send(self, messages: list[dict[str, Any]], **request: Any) -> Reply:
         # vLLM refuses a request whose prompt and max_tokens together exceed the context.

@@ -62,6 +62,8 @@ def _group(suite: Element, name: str, group: Document) -> None:
         if case["cause"]:
             failure = SubElement(test, "failure", type=case["cause"], message=case["problem"])
             failure.text = f"Expected: {case['expected']}\nAnswer: {case['answer']}"
+    if group["cases"] and group.get("warnings"):
+        SubElement(suite[-1], "system-out").text = "\n".join(group["warnings"])
     if group["cases"] and group["error_lines"]:
         lines = (f"{entry['host']}: {entry['line']}" for entry in group["error_lines"])
         SubElement(suite[-1], "system-err").text = "\n".join(lines)

@@ -104,6 +104,8 @@ def _findings(group: Document) -> Iterator[tuple[str, str, str]]:
             quoted = f"\n      Answer: {answer[:160]}{'...' if answer[160:] else ''}" if answer else ""
             advice = ". Raise --max-tokens" if case["cause"] == "reasoning_cut_off" else ""
             yield "FAIL", case["name"], f"{case['problem']}{advice} [{case['cause']}]{quoted}"
+    for warning in group.get("warnings", ()):
+        yield "warn", "", warning
     if group["parser_retries"]:
         causes = ", ".join(f"{cause} {times}" for cause, times in group["retries_by_cause"].items() if times)
         yield "warn", "", f"retried for {causes}"

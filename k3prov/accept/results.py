@@ -47,6 +47,8 @@ class GroupResult:
     skipped: str | None = None  # the reason
     kv_cache_usage: float | None = None  # the peak, from 0 to 1
     observed: Observed = field(default_factory=Observed)
+    warnings: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
     @property
     def status(self) -> Status:

@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from k3prov.accept import prompt_size
 from k3prov.accept.connection import Connection
 from k3prov.accept.exam import CannotDo, Exam, Hung, cleaned
 from k3prov.accept.groups import RUN
@@ -29,8 +30,13 @@ def run_smoke(
     observer: Observer | None = None,
     provenance: Provenance | None = None,
     progress: Progress | None = None,
+    warn: Progress | None = None,
 ) -> SmokeRun:
+    """`warn`, or else `progress`, is told of every prompt over 128K tokens before any question is asked."""
     started = datetime.now(UTC).isoformat(timespec="seconds")
+    if tell := warn or progress:
+        for warning in filter(None, (warning_for(target, options) for target in (endpoint, *engines))):
+            tell(warning)
     results = [run_target(target, options, observer, progress) for target in (endpoint, *engines)]
     known = provenance or Provenance()
     versions = ", ".join(sorted({result.vllm_version for result in results if result.vllm_version}))
@@ -38,6 +44,16 @@ def run_smoke(
         known, model=known.model or results[0].model, vllm_version=known.vllm_version or versions or None
     )
     return SmokeRun(started=started, endpoint=results[0], engines=tuple(results[1:]), provenance=known)
+
+
+def warning_for(target: Target, options: Options) -> str | None:
+    """The warning due before the groups run. It asks the server only for its context length."""
+    if options.share is None or "long_text" not in (options.group or GROUPS) or "long_text" in target.skip:
+        return None
+    with closing(Connection(target, options.timeout)) as connection:
+        length = _discover(connection)[1]
+    warning = length and prompt_size.size_warning(prompt_size.prompt_tokens(options, length))
+    return f"{target.name}: {warning}" if warning else None
 
 
 def run_target(
@@ -89,7 +105,9 @@ def _run_group(name: str, exam: Exam, after_hang: bool) -> GroupResult:
         return GroupResult(skipped=exam.clean(str(reason), 500))
     finally:
         peak = watch.stop()
-    return GroupResult(cases=tuple(exam.cases), kv_cache_usage=peak)
+    return GroupResult(
+        cases=tuple(exam.cases), kv_cache_usage=peak, warnings=tuple(exam.warnings), notes=tuple(exam.notes)
+    )
 
 
 def _require_alive(exam: Exam) -> None:

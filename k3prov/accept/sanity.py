@@ -33,6 +33,14 @@ def require_no_noise(reply: Reply) -> None:
 
 def require_sane(reply: Reply) -> None:
     require_no_noise(reply)
+    tokens = reply.completion_tokens or 0
+    # NaN logits give token 0 at every step, which a chat reply may show as nothing at all (vllm#51039).
+    if (
+        reply.finish_reason == "length"
+        and tokens >= _SHORTEST_LOOP
+        and not (reply.content or reply.reasoning)
+    ):
+        raise ReplyError("noise", f"the reply is noise: {tokens:,} tokens came with no text", reply)
     if found := _THINKING.search(reply.content):
         message = f"reasoning came inside the answer ({found[0]}); is --reasoning-parser set?"
         raise ReplyError("reasoning_in_answer", message, reply)

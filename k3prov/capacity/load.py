@@ -31,7 +31,7 @@ class Step:
 def steps(cluster: Cluster, length: int, kv_tokens: int | None) -> list[Step]:
     """Left to itself, the load rises until the requests no longer fit the cache. More would only queue."""
     options, engines = cluster.inventory.options, cluster.planned()[1].engines
-    prompt, output = _sizes(options, length)
+    prompt, output = request_sizes(options, length)
     caches = sum(engine.dp for engine in engines if engine.pool != "prefill")
     room = caches * (kv_tokens // (prompt + output)) if kv_tokens else math.inf
     usual = [level for level in USUAL_CONCURRENCY if level <= room]
@@ -39,7 +39,8 @@ def steps(cluster: Cluster, length: int, kv_tokens: int | None) -> list[Step]:
     return [Step(level, prompt, output, level * options.rounds) for level in levels]
 
 
-def _sizes(options: Options, length: int) -> tuple[int, int]:
+def request_sizes(options: Options, length: int) -> tuple[int, int]:
+    """The tokens of one prompt, and of its answer."""
     output = min(options.output_len, length // 2)
     wanted = round(options.input_len * length) if isinstance(options.input_len, float) else options.input_len
     # Random tokens, written out and read again, come to a few more or fewer.

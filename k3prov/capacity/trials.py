@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields, replace
 
 from k3prov import __version__, checks
 from k3prov.accept.curve import Estimate, Point
+from k3prov.accept.prompt_size import DEFAULT_SHARE
 from k3prov.cluster import Cluster, assemble
 from k3prov.codec import encode
 from k3prov.findings import Finding
@@ -70,7 +71,10 @@ def at_length(inventory: Inventory, length: int) -> Inventory:
         arguments = tuple(word for flag in others for word in flag.words)
         return replace(host, settings=replace(host.settings, max_model_len=length, extra_args=arguments))
 
-    return replace(inventory, hosts={name: changed(host) for name, host in inventory.hosts.items()})
+    # Long contexts are what it measures, so the default limit of `smoke` does not apply.
+    options = replace(inventory.options, share=inventory.options.share or DEFAULT_SHARE)
+    hosts = {name: changed(host) for name, host in inventory.hosts.items()}
+    return replace(inventory, hosts=hosts, options=options)
 
 
 def findings_before(cluster: Cluster, trial: Trial) -> list[Finding]:

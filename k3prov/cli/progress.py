@@ -60,6 +60,8 @@ class Progress:
             self._answers.append(result["reachable"])
             self._task = self._note = f"{sum(self._answers)} of {len(self._answers)} read"
         elif str(action).startswith("k3prov.") and action not in _REPORTS and "results" not in result:
+            if result.get("warning"):
+                self._warn(str(result["warning"]))
             if event["event"] in ("runner_on_ok", "runner_item_on_ok") and result.get("msg"):
                 self._task = self._note = str(result["msg"])
                 if result.get("short"):
@@ -83,6 +85,10 @@ class Progress:
             ok = ok and (self._stage != "Probe" or all(self._answers))
             self._draw("ok" if ok else "FAIL", "green" if ok else "red", self._note)
         self._stage = None
+
+    def _warn(self, warning: str) -> None:
+        start = "\r\x1b[K" if self._stream.isatty() else ""
+        click.echo(f"{start}{click.style('warn', fg='yellow')} {printable(warning)}", self._stream)
 
     def _draw(self, mark: str, colour: str, note: str, end: str = "\n") -> None:
         elapsed = duration(time.monotonic() - self._began)

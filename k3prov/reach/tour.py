@@ -52,6 +52,15 @@ class Tour:
     def miss(self, host: str, reason: str) -> None:
         self._witnesses.absent[host] = reason
 
+    def warning(self, name: str, secrets: Mapping[str, str]) -> str | None:
+        from k3prov.accept.run import warning_for  # the OpenAI SDK is slow to load
+
+        stop = self._stops[name]
+        options = replace(self._cluster.inventory.options, group=stop.groups)
+        with suppress(ReachError):  # its groups will fail for that
+            return warning_for(self._target(stop, secrets.get(API_KEY)), options)
+        return None
+
     def ask(self, name: str, group: str, secrets: Mapping[str, str]) -> None:
         from k3prov.accept.run import run_target  # the OpenAI SDK is slow to load
 

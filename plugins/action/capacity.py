@@ -75,15 +75,22 @@ class ActionModule(Action):
             return self.deliver(reports.estimates_report(cluster, trials, Progress().started)) | {"go": False}
         if not options.take_over and (holder := live_holder(map(cluster.deployed, cluster.facts))):
             return self.deliver(falls_short(f"{refusal(holder)}\nNo host was changed.", locked_by=holder.who))
+        lengths = [trial.length for trial in viable]
+        warnings = reports.prompt_warnings(options, lengths)
         if not options.yes and (hosts := reports.serving_hosts(cluster)):
-            return self.deliver(reports.consent_report(hosts, [trial.length for trial in viable]))
+            return self.deliver(reports.consent_report(hosts, lengths, warnings))
         (earlier or Progress()).save(self.out)
-        return {"go": True, "original": encode(self.inventory), "first": first.length}
+        run = {"go": True, "original": encode(self.inventory), "first": first.length}
+        return run | self.warn(" ".join(warnings))
 
     def _choose(self, original: Inventory, length: int) -> Result:
         """To be registered in place of the inventory."""
-        hosts = {name: encode(host) for name, host in at_length(original, length).hosts.items()}
-        return dict(self.vars["_probe_inventory"]) | {"hosts": hosts, "msg": f"max-model-len {length:,}"}
+        chosen = at_length(original, length)
+        return dict(self.vars["_probe_inventory"]) | {
+            "inventory": encode(replace(chosen, hosts={})),
+            "hosts": {name: encode(host) for name, host in chosen.hosts.items()},
+            "msg": f"max-model-len {length:,}",
+        }
 
     def _plan(self, trials: list[Trial]) -> Result:
         progress, keys = load_progress(self.out) or Progress(), [trial.key for trial in trials]

@@ -24,7 +24,7 @@ _TOURS: dict[str | None, Tour] = {}
 
 class ActionModule(Action):
     ARGUMENTS: ClassVar[dict[str, Any]] = {
-        "step": {"required": True, "choices": ["plan", "arrive", "ask", "leave", "judge", "report"]},
+        "step": {"required": True, "choices": ["plan", "arrive", "warn", "ask", "leave", "judge", "report"]},
         "engine": {},
         "target": {},
         "group": {},
@@ -38,6 +38,9 @@ class ActionModule(Action):
                 return self._plan(engine)
             case "arrive":
                 return self._arrive(self._tour(engine), self._task.delegate_to)
+            case "warn":
+                tour, secrets = self._tour(engine), self.secrets_of(self._task.delegate_to)
+                return self.warn(tour.warning(arguments["target"], secrets)) | {"msg": tour.progress}
             case "ask":
                 secrets = self.secrets_of(self._task.delegate_to)
                 self._tour(engine).ask(arguments["target"], arguments["group"], secrets)
@@ -56,7 +59,8 @@ class ActionModule(Action):
             stops = route(self.cluster, engine)[1]
         except NothingToAskError as error:
             return self.deliver(falls_short(str(error)))
-        return {"steps": _steps(stops, self.vars["inventory_hostname"]), "msg": count(len(stops), "target")}
+        steps = _steps(stops, self.vars["inventory_hostname"], self.inventory.options.share is not None)
+        return {"steps": steps, "msg": count(len(stops), "target")}
 
     def _tour(self, engine: str | None) -> Tour:
         if engine not in _TOURS:
@@ -72,10 +76,13 @@ class ActionModule(Action):
         return {"msg": tour.progress}
 
 
-def _steps(stops: list[Stop], here: str) -> list[dict[str, str]]:
+def _steps(stops: list[Stop], here: str, share_given: bool) -> list[dict[str, str]]:
+    """A warning is a step of its own, because a step's result is shown only when that step has ended."""
+    long = [stop for stop in stops if share_given and "long_text" in stop.groups]
     hosts = dict.fromkeys(host for stop in stops for host in stop.hosts)
     return [
         *({"step": "arrive", "host": host} for host in hosts),
+        *({"step": "warn", "host": here, "target": stop.name} for stop in long),
         *(
             {"step": "ask", "host": here, "target": stop.name, "group": group}
             for stop in stops

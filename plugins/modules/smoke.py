@@ -10,16 +10,17 @@ options:
   step:
     description:
       - V(plan) returns C(steps), each with the host to delegate it to.
-      - V(arrive), V(ask) and V(leave) are those steps, and must be the items of one loop.
+      - V(arrive), V(warn), V(ask) and V(leave) are those steps, and must be the items of one loop.
+      - V(warn) warns if the server is going to get a prompt of over 128K tokens.
       - V(judge) returns C(ok) and C(msg). V(report) ends the command.
     type: str
-    choices: [plan, arrive, ask, leave, judge, report]
+    choices: [plan, arrive, warn, ask, leave, judge, report]
     required: true
   engine:
     description: Ask only this engine of the plan, directly.
     type: str
   target:
-    description: For V(ask), the server.
+    description: For V(warn) and V(ask), the server.
     type: str
   group:
     description: For V(ask), the group.

@@ -52,6 +52,12 @@ class Action(ActionBase):  # type: ignore[misc]
             Display().display(f"\n{printable(report.text)}\n")
         return {"failed": report.status != DONE, "msg": printable(report.headline)}
 
+    def warn(self, warning: str | None) -> Result:
+        """Hand a warning to the CLI's progress output, or without one show it."""
+        if warning and not os.environ.get(HANDOVER):
+            Display().warning(printable(warning))
+        return {"warning": printable(warning)} if warning else {}
+
     def variables_of(self, host: str) -> dict[str, Any]:
         """Unlike hostvars, these include what the play and its roles set."""
         manager = self._task.get_variable_manager()

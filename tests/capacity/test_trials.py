@@ -3,8 +3,9 @@
 import pytest
 
 from k3prov.accept.curve import Load, Point
+from k3prov.accept.prompt_size import prompt_tokens
 from k3prov.capacity.progress import FILE, Progress, load_progress
-from k3prov.capacity.reports import curve_report, why_not_started
+from k3prov.capacity.reports import consent_report, curve_report, prompt_warnings, why_not_started
 from k3prov.capacity.trials import lengths_of, trials_of
 from k3prov.errors import InputError
 from k3prov.inventory.read import read_inventory
@@ -104,3 +105,30 @@ def test_a_deployment_that_is_not_back_is_said_and_the_curve_is_kept(tmp_path, r
     assert (report.status, report.document["restored"]) == (1, False)
     assert "NOT back" in report.text
     assert {path.name for path in tmp_path.iterdir()} == {"capacity.json", "capacity.html"}
+
+
+def test_long_text_fills_half_of_every_length_unless_a_share_is_given():
+    for settings, tokens in (({}, 524288), ({"share": "25%"}, 262144)):
+        (trial,) = trials(lengths="1M", **settings)
+        assert prompt_tokens(trial.cluster.inventory.options, trial.length) == tokens
+
+
+@pytest.mark.parametrize(
+    ("settings", "warning"),
+    [
+        ({}, "At 1M, prompts have up to 524,288 tokens"),
+        ({"group": "text"}, "At 1M, prompts have up to 262,144 tokens"),
+        ({"input_len": "60%"}, "At 256K, 1M, prompts have up to 629,146 tokens"),
+        ({"group": "text", "input_len": "128K"}, None),
+    ],
+)
+def test_prompts_over_128k_are_warned_of_in_the_question_and_the_report(tmp_path, settings, warning):
+    cluster, lengths = cluster_of(H200, **settings), (2**15, 2**18, 2**20)
+    warnings = prompt_warnings(cluster.inventory.options, lengths)
+    assert [text.partition(", which")[0] for text in warnings] == [warning] * bool(warning)
+    points = [Point(max_model_len=length, started=True) for length in lengths]
+    report = curve_report(cluster, "2026-07-28T00:00:00Z", points, {"ok": True}, tmp_path)
+    assert report.document["warnings"] == list(warnings)
+    page, question = (tmp_path / "capacity.html").read_text(), consent_report(["n1"], lengths, warnings)
+    for text in (report.text, page, question.text):
+        assert ("vllm#51039" in text) == bool(warning)

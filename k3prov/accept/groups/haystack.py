@@ -5,6 +5,7 @@ import re
 from itertools import pairwise
 
 DEPTHS = (0.05, 0.25, 0.5, 0.75, 0.95)
+ROUND = 40  # sentences. Every round has the same words in another order, and so the same count of tokens
 
 _VAULTS = ("amber", "cobalt", "crimson", "indigo", "ivory", "jade", "maroon", "olive", "silver", "violet")
 _WHO = ("baker", "clerk", "driver", "farmer", "guard", "nurse", "painter", "pilot", "sailor", "teacher")
@@ -23,11 +24,12 @@ class Haystack:
         self._depths = dict(zip(self.codes, DEPTHS, strict=True))
 
     def prompt(self, sentences: int) -> str:
-        pick = self._chance.choice
         while len(self._filler) < sentences:
-            self._filler.append(
-                f"The {pick(_WHO)} {pick(_DID)} the {pick(_WHAT)} near the {pick(_WHERE)} {pick(_WHEN)}."
+            columns = (
+                self._chance.sample(words * (ROUND // len(words)), ROUND)
+                for words in (_WHO, _DID, _WHAT, _WHERE, _WHEN)
             )
+            self._filler += map("The {} {} the {} near the {} {}.".format, *columns)
         lines = self._filler[:sentences]
         for vault, depth in reversed(self._depths.items()):
             lines.insert(round(depth * sentences), f"The code of the {vault} vault is {self.codes[vault]}.")

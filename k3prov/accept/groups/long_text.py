@@ -3,20 +3,24 @@
 import json
 from collections.abc import Callable
 
+from k3prov.accept import prompt_size
 from k3prov.accept.exam import CannotDo, Exam
-from k3prov.accept.groups.haystack import DEPTHS, Haystack
+from k3prov.accept.groups.haystack import DEPTHS, ROUND, Haystack
 from k3prov.accept.groups.text import known_answer
 from k3prov.accept.reply import ReplyError
 
-_SAMPLE = 200  # sentences from which the tokens of one are learnt
+_SAMPLE = 5 * ROUND  # sentences from which the tokens of one are learnt
+_COUNTS = 8  # of the whole prompt, at most
 _TOKENIZE_S = 120.0
 
 
 def run(exam: Exam) -> None:
     if not exam.max_model_len:
         raise CannotDo("the server does not tell its max-model-len; give it with --max-model-len")
-    room = min(exam.options.max_tokens, max(1, exam.max_model_len // 4))
-    budget = min(int(exam.max_model_len * exam.options.share), exam.max_model_len - room)
+    room = prompt_size.answer_tokens(exam.options, exam.max_model_len)
+    budget = prompt_size.prompt_tokens(exam.options, exam.max_model_len)
+    exam.warnings += filter(None, [prompt_size.size_warning(budget)])
+    exam.notes += filter(None, [prompt_size.limit_note(exam.options, exam.max_model_len)])
     haystack = Haystack(exam.chance)
     expected = "\n".join(f"{vault}: {code}" for vault, code in sorted(haystack.codes.items()))
     with exam.case("long prompt", expected, streamed=True):
@@ -27,6 +31,10 @@ def run(exam: Exam) -> None:
                 "wrong_answer", f"missed {len(missed)} of {len(DEPTHS)} facts, at depths {depths}"
             )
     known_answer(exam, "short prompt after it", streamed=False)
+    if exam.cases[-1].cause == "noise":
+        exam.warnings.append(
+            "The engine answers with noise after the long prompt. Restart it before it serves."
+        )
 
 
 def _sized(exam: Exam, haystack: Haystack, budget: int) -> str:
@@ -39,7 +47,7 @@ def _sized(exam: Exam, haystack: Haystack, budget: int) -> str:
 
 
 def _fit(haystack: Haystack, budget: int, count: Callable[[str], int], *, whole: bool) -> str:
-    """`whole`: counting is cheap, so the full prompt is counted too."""
+    """`whole`: counting is cheap, so only a prompt that was counted in full is returned."""
     bare = count(haystack.prompt(0))
     if bare > budget:
         raise CannotDo(f"its share of the context is {budget} tokens, and the facts alone take {bare}")
@@ -47,13 +55,22 @@ def _fit(haystack: Haystack, budget: int, count: Callable[[str], int], *, whole:
     each = (count(haystack.prompt(sentences)) - bare) / sentences
     if each < 1:
         raise ReplyError("bad_response", "the server's count of tokens does not grow with the prompt")
-    sentences = int((budget - bare) / each * (1 if whole else 0.97))
-    for _ in range(4 if whole else 0):
-        over = count(haystack.prompt(sentences)) - budget
-        if -max(budget / 100, 2 * each) <= over <= 0:
-            break
-        sentences = max(0, sentences - int(over / each + budget / each / 500) - 1)
-    return haystack.prompt(sentences)
+    if not whole:
+        # The sample holds each word as often as the rest does, so the margin is only for the last round.
+        return haystack.prompt(int((budget - bare) / each * 0.97))
+    # A gateway may add a few tokens that an engine's /tokenize does not see.
+    most = budget - budget // 500
+    sentences, longest = max(0, int((most - bare) / each)), 0
+    for _ in range(_COUNTS):
+        tokens = count(haystack.prompt(sentences))
+        if tokens <= most:
+            longest = max(longest, sentences)
+            if most - tokens <= max(budget / 200, 2 * each):
+                break
+        sentences = max(0, int(sentences * (most - bare) / max(1, tokens - bare)) - 1)
+    if not longest and budget - bare > ROUND * each:
+        raise ReplyError("bad_response", f"/tokenize counted no prompt within {budget:,} tokens")
+    return haystack.prompt(longest)
 
 
 def _tokenize(exam: Exam, prompt: str) -> int:

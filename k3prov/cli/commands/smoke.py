@@ -33,7 +33,11 @@ _ACCEPTANCE = (
     _option("--group", metavar="NAME", multiple=True, help="Only text, vision, long_text or tool_calls."),
     _option("--image", "smoke_image", metavar="FILE", help="Your own image for vision, with --expect."),
     _option("--expect", metavar="TEXT", help="Text that the image shows."),
-    _option("--share", metavar="SHARE", help="How much of max-model-len long_text fills.  [default: 0.5]"),
+    _option(
+        "--share",
+        metavar="SHARE",
+        help="How much of max-model-len long_text fills.  [default: 0.5; for smoke, at most 128K tokens]",
+    ),
     _option("--timeout", metavar="SECONDS", help="For one whole request.  [default: 3600]"),
     _option("--max-tokens", metavar="N", help="The longest reply, with its reasoning.  [default: 2048]"),
     _option("--retries", metavar="N", help="Retries of a tool call that is not valid.  [default: 2]"),
@@ -87,7 +91,11 @@ def smoke(**given: Any) -> None:
 def _at_url(given: dict[str, Any]) -> "Report":
     from k3prov.accept.bare_url import smoke_url
 
-    return smoke_url(given, lambda step: click.echo(f"...  {step}", err=True))
+    return smoke_url(
+        given,
+        lambda step: click.echo(f"...  {step}", err=True),
+        lambda warning: click.echo(f"warn {warning}", err=True),
+    )
 
 
 COMMANDS: tuple[click.Command, ...] = (smoke,)

@@ -58,7 +58,7 @@ class SmokeOptions:
     group: tuple[str, ...] = variable((), "cluster", _groups)  # none: the command's own choice
     smoke_image: str | None = controller_file("cluster")
     expect: str | None = variable(None, "cluster", values.text)
-    share: float = variable(0.5, "cluster", _share)
+    share: float | None = variable(None, "cluster", _share)  # None: half, and at most 128K tokens
     timeout: float = variable(3600.0, "cluster", _seconds)
     max_tokens: int = variable(2048, "cluster", values.integer(1, 1_000_000))
     retries: int = variable(2, "cluster", values.integer(0, 10))
