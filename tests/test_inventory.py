@@ -6,6 +6,7 @@ from k3prov.codec import decode, encode
 from k3prov.errors import InputError
 from k3prov.inventory.read import VARIABLES, read_inventory, refuse_example_address
 from k3prov.inventory.secrets import env_file, redact, secrets_of
+from tests.recipes.files import write_recipe
 from tests.shared import ROOT
 from tests.support import prefixed
 
@@ -22,6 +23,17 @@ def read(groups=None, own=None, **settings):
     [
         ("hardware", "GB300", "gb300"),
         ("hardware", "", None),
+        ("strategy", "TP", "tp"),
+        ("strategy", "TP-PP", "tp_pp"),
+        ("strategy", " Auto ", "auto"),
+        ("strategy", "Multi_Node_TEP", "multi_node_tep"),
+        ("strategy", "TPP", "TPP"),
+        ("recipe", "Kimi-K3-Release", "kimi-k3-release"),
+        ("variant", "Default", "default"),
+        ("features", "Tool-Calling, tool_calling, REASONING", ("tool_calling", "reasoning")),
+        ("kv_cache_dtype", "FP8", "fp8"),
+        ("kv_offload", "Offloading-CPU", "offloading_cpu"),
+        ("waive", "GPU.Free", ("gpu.free",)),
         ("verbatim", "yes", True),
         ("verbatim", "False", False),
         ("port", " 8100", 8100),
@@ -189,3 +201,15 @@ def test_the_manual_lists_every_variable_and_no_other():
     listed = re.findall(r"`(k3prov_\w+)`", " ".join(row for row in rows if row.startswith("|")))
     listed += re.findall(r"`(k3prov_\w+)`", (ROOT / "docs" / "variables.md").read_text())
     assert set(listed) == set(VARIABLES)
+
+
+def test_hosts_that_spell_a_strategy_differently_agree():
+    own = {"p1": "TEP", "p2": "tep", "d1": "Dep"}
+    groups = {"prefill": ["p1", "p2"], "decode": ["d1"]}
+    inventory = read(groups, {host: {"k3prov_strategy": name} for host, name in own.items()})
+    assert [inventory.pool_settings(pool).strategy for pool in groups] == ["tep", "dep"]
+
+
+def test_a_recipes_own_capitals_are_kept(tmp_path):
+    recipe = write_recipe(tmp_path, variants={"default": {}, "FP8-block": {}})
+    assert read(recipe=str(recipe), variant="fp8_block").settings.variant == "FP8-block"

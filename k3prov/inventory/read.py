@@ -12,6 +12,7 @@ from k3prov.inventory import addresses, secrets, values
 from k3prov.inventory.model import GROUPS, POOLS, Host, Inventory
 from k3prov.inventory.settings import PREFIX, Options, Settings
 from k3prov.inventory.sources import inspect_source
+from k3prov.inventory.spelling import as_recipe_spells
 
 # What is read of a host besides its k3prov_* variables.
 ANSIBLE_VARIABLES = (
@@ -145,7 +146,7 @@ def _read_host(name: str, variables: Variables) -> Host:
     return Host(
         name,
         ssh_host=addresses.ssh_host(name, variables),
-        settings=settings,
+        settings=as_recipe_spells(settings),
         ssh_user=str(variables.get("ansible_user") or "") or None,
         ssh_port=int(port) if port.isdecimal() else None,
         secrets=tuple(sorted(hidden)),

@@ -7,7 +7,7 @@ import ipaddress
 import json
 import re
 import shlex
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import yaml
@@ -49,9 +49,23 @@ def matching(pattern: str, what: str) -> Reader:
     return read
 
 
+def spelled(word: str, known: Collection[str]) -> str:
+    """The known name that differs from `word` only in case or in `-` and `_`, else `word`."""
+
+    def folded(name: str) -> str:
+        return name.lower().replace("-", "_")
+
+    return word if word in known else next((name for name in known if folded(name) == folded(word)), word)
+
+
+def lowered(read: Reader) -> Reader:
+    """For names that are all in lower case."""
+    return lambda value: read(value).lower()
+
+
 def choice(*names: str) -> Reader:
     def read(value: Any) -> str:
-        name = line(value).lower()
+        name = spelled(line(value), names)
         if name not in names:
             match = nearest(name, names)
             hint = f". Did you mean {match}?" if match else ""
@@ -109,6 +123,10 @@ def names(value: Any) -> tuple[str, ...]:
     value = _structured(value, "[")
     items = value if isinstance(value, list | tuple) else re.split(r"[,\s]+", text(value))
     return tuple(dict.fromkeys(name for name in map(line, items) if name))
+
+
+def check_ids(value: Any) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(name.lower() for name in names(value)))
 
 
 def arguments(value: Any) -> tuple[str, ...]:

@@ -9,10 +9,13 @@ MODES = ("tp", "tep", "dep", "tp_pp", "tp_dp")
 _PD = "pd_cluster"
 
 
+def names(recipe: Recipe) -> tuple[str, ...]:
+    return (*MODES, "pd", AUTO, *recipe.catalog.strategies)
+
+
 def check_name(recipe: Recipe, name: str | None) -> None:
-    names = (*MODES, "pd", AUTO, *recipe.catalog.strategies)
-    if name is not None and name not in names:
-        raise unknown("k3prov_strategy", name, names)
+    if name is not None and name not in names(recipe):
+        raise unknown("k3prov_strategy", name, names(recipe))
 
 
 def for_size(recipe: Recipe, mode: str, size: int) -> Strategy | None:
