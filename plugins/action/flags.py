@@ -56,4 +56,7 @@ class ActionModule(Action):
             _WARNINGS.append(printable(f"vLLM's parser did not run on {trial.host}: {error}"))
             Display().warning(f"{_WARNINGS[-1]}. The flags are not checked before the launch.")
             return []
+        if reason := trial.unasked(output):
+            _WARNINGS.append(printable(f"vLLM's Rust frontend gave no verdict on {trial.host}: {reason}"))
+            Display().warning(f"{_WARNINGS[-1]}. Only Python's parser has checked the flags.")
         return refusals

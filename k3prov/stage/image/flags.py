@@ -9,7 +9,7 @@ from typing import Any
 from k3prov.cluster import Cluster
 from k3prov.deploy.container import container_argv
 from k3prov.report.text import listed
-from k3prov.stage.image.on_host.parse import MARK
+from k3prov.stage.image.on_host.parse import MARK, UNASKED
 
 # Of the engine's container options, those that decide what the parser can read. No device is among them.
 _MOUNTS = ("--volume", "-v")
@@ -49,6 +49,10 @@ class Trial:
                 hosts.setdefault(" ".join(reason.split())[:600], []).extend(own)
         return [f"{listed(own)}: {reason}" for reason, own in hosts.items()]
 
+    def unasked(self, output: str) -> str | None:
+        """Why the Rust frontend gave no verdict, where a command needed one."""
+        return output.partition(f"\n{UNASKED}")[2].partition("\n")[0][:600] or None
+
 
 def trials(cluster: Cluster, hosts: Iterable[str]) -> list[Trial]:
     if not cluster.inventory.settings.check_flags:
@@ -59,12 +63,19 @@ def trials(cluster: Cluster, hosts: Iterable[str]) -> list[Trial]:
         if service is None or host not in cluster.facts:
             continue
         argv, own = container_argv(cluster, host, service), cluster.inventory.hosts[host].settings
-        end = len(argv) - 1 - argv[::-1].index("--entrypoint")
-        program, image, *arguments = argv[end + 1 :]
-        kind = repr((image, cluster.engines[host].pool, own.container_args, own.extra_env, own.model_path))
-        trial = found.setdefault(kind, Trial(host, argv[0], image, list(_taken(argv[:end]))))
-        trial.commands.setdefault((program, *arguments), []).append(host)
+        options, image, command = split_container_argv(argv)
+        pool, frontend = cluster.engines[host].pool, service.env.get("VLLM_USE_RUST_FRONTEND")
+        kind = repr((image, pool, frontend, own.container_args, own.extra_env, own.model_path))
+        trial = found.setdefault(kind, Trial(host, argv[0], image, options))
+        trial.commands.setdefault(command, []).append(host)
     return list(found.values())
+
+
+def split_container_argv(argv: Sequence[str]) -> tuple[list[tuple[str, str]], str, tuple[str, ...]]:
+    """The options that decide what the parser can read, the image, and the command in the container."""
+    end = len(argv) - 1 - argv[::-1].index("--entrypoint")
+    program, image, *arguments = argv[end + 1 :]
+    return list(_taken(argv[:end])), image, (program, *arguments)
 
 
 def _taken(words: Sequence[str]) -> Iterator[tuple[str, str]]:

@@ -1,21 +1,37 @@
 """Runs in the image, and has its vLLM parse each command on standard input. Nothing is launched.
 
-The last line of output is MARK and a JSON list: for each command, why it was refused, or null.
+The last line of output is MARK and a JSON list: for each command, why it was refused, or null. A line that
+starts with UNASKED says why the Rust frontend gave no verdict.
 """
 
 from __future__ import annotations
 
 import argparse
+import inspect
 import json
+import os
+import re
+import socket
+import subprocess
 import sys
+import tempfile
 from contextlib import suppress
+from functools import cache, cached_property
 from importlib import import_module
+from types import SimpleNamespace
 from typing import Any, NoReturn
+from unittest import mock
 
 MARK = "k3prov-flags "
+UNASKED = "k3prov-rust-unasked "
+RUST_TIMEOUT_S = 20
+_SERVE = "vllm.entrypoints.cli.serve"
+_RUST_ENV = {"HF_HUB_OFFLINE": "1", "VLLM_LOGGING_LEVEL": "ERROR", "RUST_LOG": "error", "RUST_BACKTRACE": "0"}
+_USE_PYTHON = "Set k3prov_rust_frontend to false to use Python's."
 
 
 def serve_command() -> tuple[Any, Any]:
+    setattr(argparse.ArgumentParser, "error", _refuse)  # noqa: B010
     # With no GPU in sight vLLM cannot work out its defaults. `vllm bench` takes the same way out.
     with suppress(ImportError):
         platforms: Any = import_module("vllm.platforms")
@@ -25,7 +41,10 @@ def serve_command() -> tuple[Any, Any]:
         utilities = import_module("vllm.utils.argparse_utils")
     except ImportError:
         utilities = import_module("vllm.utils")
-    (command,) = import_module("vllm.entrypoints.cli.serve").cmd_init()
+    serve: Any = import_module(_SERVE)
+    # In newer builds this loads the model's configuration, which may fail only for want of a GPU.
+    serve.select_frontend = lambda *_, **__: None
+    (command,) = serve.cmd_init()
     parser = utilities.FlexibleArgumentParser(prog="vllm")
     command.subparser_init(parser.add_subparsers(dest="subparser"))
     return parser, command
@@ -35,12 +54,132 @@ def refusal(parser: Any, command: Any, argv: list[str]) -> str | None:
     """Any other exception is no verdict on the flags, and ends the program."""
     sys.argv = argv
     try:
-        command.validate(parser.parse_args(argv[1:]))
-    except (Refused, ValueError, TypeError, KeyError, argparse.ArgumentTypeError) as error:
+        args = parser.parse_args(argv[1:])
+        command.validate(args)
+        _validate_server(args)
+        wants_rust = getattr(sys.modules.get("vllm.envs"), "VLLM_USE_RUST_FRONTEND", False)
+    except _verdicts() as error:
         return str(error) or type(error).__name__
     except SystemExit:
         return "it exits at once with these flags, as with --help"
-    return None
+    return _ask_rust(parser, args) if wants_rust else None
+
+
+def _verdicts() -> tuple[type[BaseException], ...]:
+    # vLLM's own error, as for a chat template that is missing, is not a ValueError.
+    own = getattr(sys.modules.get("vllm.exceptions"), "VLLMValidationError", ValueError)
+    return Refused, ValueError, TypeError, KeyError, argparse.ArgumentTypeError, own
+
+
+def _serves_http(args: Any) -> bool:
+    return not (args.headless or args.api_server_count == 0 or getattr(args, "grpc", False))
+
+
+def _validate_server(args: Any) -> None:
+    """The names of the tool-call and reasoning parsers, unless a plugin may add to them."""
+    setup = getattr(import_module(_SERVE), "setup_server", None)
+    validate = getattr(inspect.getmodule(setup), "validate_api_server_args", None)
+    if validate and _serves_http(args) and not (args.tool_parser_plugin or args.reasoning_parser_plugin):
+        validate(args)
+
+
+def _ask_rust(parser: Any, args: Any) -> str | None:
+    try:
+        binary = import_module("vllm.envs").VLLM_RUST_FRONTEND_PATH
+        return _rust_frontend(parser, binary).refusal(args) if _serves_http(args) else None
+    except Exception as error:
+        if isinstance(error, FileNotFoundError) and "vllm-rs" in str(error):
+            return f"the Rust frontend cannot be started: {error}. {_USE_PYTHON}"
+        # A build that starts it in another way keeps Python's verdict.
+        print(f"\n{UNASKED}{type(error).__name__}: {' '.join(str(error).split())}", flush=True)
+        return None
+
+
+class RustFrontend:
+    """`vllm-rs`, with the command that vLLM's own code gives it, and an empty folder as the model.
+
+    It checks its arguments and then fails to load the model, so it never listens or waits for an engine.
+    Flags are refused if it fails in another way than it does without them.
+    """
+
+    def __init__(self, parser: Any, binary: str) -> None:
+        self.binary = binary
+        self.hang: Exception | None = None  # after one, it is not waited for again
+        self.no_flags = parser.parse_args(["serve", "model"])
+
+    @cached_property
+    def no_model(self) -> str:
+        status, error = self._run(self.no_flags)
+        if status != 1 or not error:
+            raise RuntimeError(f"with no flags, vllm-rs exits {status}. {' '.join(error)}")
+        return error[0]
+
+    def refusal(self, args: Any) -> str | None:
+        no_model, (status, error) = self.no_model, self._run(args)
+        if status not in (1, 2) or not error:
+            raise RuntimeError(f"vllm-rs exits {status}")
+        if error[0] == no_model:
+            return None
+        return f"the Rust frontend says: {' '.join(error)[:400].rstrip('.')}. {_USE_PYTHON}"
+
+    def _run(self, args: Any) -> tuple[int, list[str]]:
+        if self.hang:
+            raise self.hang
+        with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as unbound:
+            try:
+                done = subprocess.run(
+                    self._command(args, folder, unbound),
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.STDOUT,
+                    pass_fds=[unbound.fileno()],
+                    env={**os.environ, **_RUST_ENV},
+                    encoding="utf-8",
+                    errors="replace",
+                    timeout=RUST_TIMEOUT_S,
+                    check=False,
+                )
+            except subprocess.TimeoutExpired:  # its own message would quote every argument
+                self.hang = RuntimeError(f"vllm-rs did not end in {RUST_TIMEOUT_S} s")
+                raise self.hang from None
+        return done.returncode, rust_error(done.stdout)
+
+    def _command(self, args: Any, folder: str, unbound: socket.socket) -> list[str]:
+        """The command that vLLM would run. The parameters of its launcher differ between releases."""
+        launcher = import_module(_SERVE).RustFrontendProcessManager
+        listener = SimpleNamespace(socket=unbound, cleanup=lambda: None)
+        values = {
+            "binary_path": self.binary,
+            "sock": unbound,
+            "args": argparse.Namespace(**{**vars(args), "model": folder, "model_tag": folder}),
+            "engine_start_index": 0,
+            "engine_count": 1,
+            "data_parallel_size": 1,
+            "input_address": f"ipc://{folder}/in",
+            "output_address": f"ipc://{folder}/out",
+            "input_listener": listener,
+            "output_listener": listener,
+        }
+        wanted = inspect.signature(launcher).parameters
+        with mock.patch("subprocess.Popen", side_effect=_Started) as popen, suppress(_Started):
+            launcher(**{name: value for name, value in values.items() if name in wanted})
+        return list(popen.call_args.args[0])
+
+
+_rust_frontend = cache(RustFrontend)
+
+
+def rust_error(output: str) -> list[str]:
+    """The lines of the error that ended `vllm-rs`, less its copy of the arguments, which may hold a key."""
+    plain = re.sub(r"\x1b\[[0-9;]*m", "", output)
+    error = re.split(r"(?m)^error: |process failed with error: ", plain, maxsplit=1)[1:]
+    text = re.sub(r"^invalid value '.*' for '--args-json <JSON>':", "", "".join(error))
+    text = re.sub(r" at line \d+ column \d+|For more information, try.*|Remove these arguments.*", "", text)
+    return [line.strip() for line in text.splitlines() if line.strip()]
+
+
+class _Started(BaseException):
+    """Ends vLLM's launcher where it would start the process."""
 
 
 class Refused(BaseException):
@@ -53,7 +192,6 @@ def _refuse(_: Any, message: str) -> NoReturn:
 
 def main() -> None:
     commands = json.load(sys.stdin)
-    setattr(argparse.ArgumentParser, "error", _refuse)  # noqa: B010
     parser, command = serve_command()
     print(f"\n{MARK}{json.dumps([refusal(parser, command, argv) for argv in commands])}", flush=True)
 
