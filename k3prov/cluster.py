@@ -17,7 +17,7 @@ from k3prov.survey import survey
 
 @dataclass(frozen=True)
 class Cluster:
-    inventory: Inventory
+    inventory: Inventory  # with the hosts that the plan leaves over in `spare`
     facts: dict[str, Facts]  # of the hosts that answered
     unreachable: dict[str, str]  # the reason, for those that did not
     site: Site | None  # None when the hardware is not known
@@ -82,4 +82,6 @@ def assemble(inventory: Inventory, probed: Mapping[str, Facts | Unread]) -> Clus
     site = survey(inventory, facts)
     plan = make_plan(inventory, site) if site and not inventory.options.compare else None
     engines = {host: engine for engine in (plan.engines if plan else ()) for host in engine.hosts}
-    return Cluster(inventory, facts, unreachable, site, plan, engines)
+    return Cluster(
+        inventory.with_spares(plan.left_over if plan else ()), facts, unreachable, site, plan, engines
+    )

@@ -6,6 +6,7 @@ The inventory's word comes first. A host that was not read gets the offline defa
 from collections import Counter
 from collections.abc import Mapping
 
+from k3prov import paths
 from k3prov.facts import Facts
 from k3prov.facts.amd import Amd
 from k3prov.facts.deployed import Deployed
@@ -82,6 +83,9 @@ def _node(host: Host, facts: Facts | None, hardware: Hardware) -> Node:
         engine_hosts=state.engine_hosts if state else (),
         serving=serving,
         ipv6=isinstance(network, Network) and any(":" in address.ip for address in network.addresses),
+        unit=facts.deployed.files.get(paths.unit_file("vllm"), "")
+        if isinstance(facts.deployed, Deployed)
+        else "",
     )
 
 

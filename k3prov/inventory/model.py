@@ -1,6 +1,7 @@
 """A validated inventory. It holds the names of secrets, never their values."""
 
-from dataclasses import dataclass, field
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from k3prov.inventory.settings import Options, Settings
@@ -45,6 +46,15 @@ class Inventory:
     def pool_settings(self, pool: str) -> Settings:
         """Good for the variables of scope `pool` too."""
         return self.hosts[self.groups[pool][0]].settings
+
+    def with_spares(self, hosts: Collection[str]) -> "Inventory":
+        """As if these hosts were moved from their pools to `spare`. One that is in `router` only routes."""
+        if not hosts:
+            return self
+        pools = {pool: tuple(host for host in own if host not in hosts) for pool, own in self.pools.items()}
+        idle = [host for host in hosts if host not in self.groups.get("router", ())]
+        groups = self.groups | pools | {"spare": (*idle, *self.groups.get("spare", ()))}
+        return replace(self, groups={name: own for name, own in groups.items() if own})
 
     @property
     def recorded(self) -> bool:

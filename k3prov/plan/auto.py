@@ -1,73 +1,166 @@
 """`k3prov_strategy: auto` picks a layout and a number of replicas."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from k3prov.inventory.model import Inventory
 from k3prov.plan import engines, strategies
-from k3prov.plan.compare import pool_trials
-from k3prov.plan.fit.estimate import wanted_context
+from k3prov.plan.compare import Candidate, candidates, pool_trials
+from k3prov.plan.model import Throughput
+from k3prov.plan.running import Running, running_layout
 from k3prov.plan.seat import Job
 from k3prov.plan.site import Site
+from k3prov.plan.throughput import is_faster, is_fastest, rivals
 from k3prov.plan.trials import Trial
+
+_MOST_SPARES = 0.25  # of the pool, for a layout that no measurement speaks for
 
 
 class Choice(NamedTuple):
     strategy: str | None  # None for the recipe's
     replicas: int
     reason: str | None = None
+    size: int | None = None  # hosts in an engine; None for as many as the replicas allow
 
 
 def choose(job: Job, inventory: Inventory, site: Site, pool: str) -> Choice:
     asked, fixed = inventory.pool_settings(pool).strategy, engines.fixed_replicas(inventory, pool)
     if asked != strategies.AUTO:
         return Choice(asked, fixed or 1)
-    hosts = len(inventory.groups[pool])
-    trials = pool_trials(job, inventory, site, pool, [fixed] if fixed else engines.divisors(hosts))
-    viable = [trial for trial in trials if trial.viable]
-    prefix = "" if pool == "vllm" else f"{pool}: "
+    hosts = inventory.groups[pool]
+    if fixed:
+        trials = pool_trials(job, inventory, site, pool, [fixed])
+        tried = [Candidate(trial, fixed, len(hosts) % fixed) for trial in trials]
+    else:
+        tried = candidates(job, inventory, site, pool)
+    viable = [each for each in tried if each.trial.viable]
+    prefix = "" if pool == "vllm" else f"{pool.capitalize()}: "
     if not viable:
         return Choice(
             None, fixed or 1, f"{prefix}No layout of these hosts can run, so this is the recipe's own."
         )
-    best = max(viable, key=_merit)
-    replicas = hosts // best.head.seat.size
-    engine_count = "one engine" if replicas == 1 else f"{replicas} engines"
-    among = f"Of {len(trials)} layouts, {len(viable)} can run."
-    reason = f"{prefix}{engine_count} of {best.head.parallel}. {among} {_why(best)}"
-    return Choice(best.head.seat.layout.name, replicas, reason[0].upper() + reason[1:])
+    best = _best(viable)
+    chosen = _kept(viable, best, running_layout(site, hosts)) or best
+    why = _why(best, viable) if chosen is best else _why_kept(best)
+    reason = f"{prefix}{_title(chosen)}. Of {len(tried)} layouts, {len(viable)} can run. {why}"
+    return Choice(chosen.trial.head.seat.layout.name, chosen.replicas, reason, chosen.size)
 
 
-def _roomy(trial: Trial) -> bool:
-    """Holds two requests of the full context, or else has the memory that the recipe asks for."""
+def _best(viable: Sequence[Candidate]) -> Candidate:
+    top = max(map(_basics, viable))
+    equals = [each for each in viable if _basics(each) == top]
+    figures = [each.throughput for each in equals]
+    unbeaten = [
+        each
+        for each, figure in zip(equals, figures, strict=True)
+        if not any(is_faster(other, figure) for other in figures)
+    ]
+    return max(unbeaten, key=_merit)
+
+
+def _kept(viable: Sequence[Candidate], best: Candidate, running: Running | None) -> Candidate | None:
+    """Another layout would restart every engine, which takes more than a slight preference."""
+    if running is None:
+        return None
+    same = [each for each in viable if running.is_like(each.trial.head)]
+    # There are two where nvlink.domain is waived: within the domains, and across them.
+    kept = min(same, key=lambda each: (each.replicas != running.replicas, each.replicas), default=None)
+    if kept is None or is_faster(best.throughput, kept.throughput):
+        return None
+    shorter = _serves_context(best.trial) and not _serves_context(kept.trial)
+    wasteful = kept.spares > best.spares and not _few_spares(kept)
+    return None if shorter or wasteful else kept
+
+
+def _basics(candidate: Candidate) -> tuple[bool, bool]:
+    return candidate.trial.sound, _serves_context(candidate.trial)
+
+
+def _serves_context(trial: Trial) -> bool:
+    """Holds a request of the full context, or else has the memory that the recipe asks for."""
     job = trial.head.job
     if trial.fit.verdict != "unknown":
-        return trial.fit.verdict == "fits" and "--max-model-len" not in trial.head.reasons
+        return (trial.fit.context or 0) >= (trial.full_context or 0)
     memory = trial.head.parallel.gpus * job.profile.gpu_gb
     return job.hardware.brand == "cpu" or 0 < job.variant.vram_gb <= memory
 
 
-def _merit(trial: Trial) -> tuple[float, ...]:
+def _roomy(trial: Trial) -> bool:
+    """Holds two such requests. A site rule may have raised the context, and so made the verdict `tight`."""
+    fit = trial.fit
+    raised = (fit.context or 0) > (trial.full_context or fit.context or 0)
+    twice = raised and (fit.kv_tokens or 0) >= 2 * (trial.full_context or 0)
+    return _serves_context(trial) and (fit.verdict != "tight" or twice)
+
+
+def _few_spares(candidate: Candidate) -> bool:
+    return candidate.spares <= _MOST_SPARES * (candidate.replicas * candidate.size + candidate.spares)
+
+
+def _merit(candidate: Candidate) -> tuple[float, ...]:
+    trial = candidate.trial
     seat, roomy = trial.head.seat, _roomy(trial)
     usual = seat.layout.name == strategies.resolve(seat.job.recipe, seat.pool, None, seat.size)[1].name
-    # Small engines come first, since each has less to communicate and takes less down when it fails.
-    scale = -seat.size if roomy else trial.fit.longest_context or seat.size
-    cache = (trial.fit.kv_tokens or 0) * trial.head.parallel.dp / seat.size
     # A recipe tunes each P/D pool's flags for one layout.
-    return trial.sound, roomy, usual and seat.disaggregated, scale, cache, usual
+    tuned = usual and seat.disaggregated
+    # Many engines come first, since each has less to communicate and takes less down when it fails.
+    scale = candidate.replicas if roomy else trial.fit.longest_context or seat.size
+    fastest = is_fastest(candidate.throughput)
+    return fastest, _few_spares(candidate), roomy, tuned, scale, -candidate.spares, _cache(candidate), usual
 
 
-def _why(best: Trial) -> str:
-    fit, which = best.fit, "in the recipe's layout for this pool " if best.head.seat.disaggregated else ""
+def _cache(candidate: Candidate) -> int:
+    return (candidate.trial.fit.kv_tokens or 0) * candidate.trial.head.parallel.dp * candidate.replicas
+
+
+def _title(candidate: Candidate) -> str:
+    engine_count = "One engine" if candidate.replicas == 1 else f"{candidate.replicas} engines"
+    spares = {0: "", 1: ", and a spare"}.get(candidate.spares, f", and {candidate.spares} spares")
+    return f"{engine_count} of {candidate.trial.head.parallel}{spares}"
+
+
+def _why(best: Candidate, viable: Sequence[Candidate]) -> str:
+    figure, fit = best.throughput, best.trial.fit
+    if figure and is_fastest(figure):
+        return _measured(figure, rivals(figure))
     if fit.verdict == "unknown":
-        basis = "smallest engine that the recipe allows for" if _roomy(best) else "largest engine"
+        basis = "smallest engine that the recipe allows for" if _roomy(best.trial) else "largest engine"
         return f"The model's shape is not known, so this is the {basis}."
-    if _roomy(best):
-        wanted = wanted_context(best.head) or fit.longest_context
+    slower = [each for other in viable if (each := other.throughput) and is_faster(figure, each)]
+    speed = _measured(figure, slower) if figure and slower else "It is chosen by memory, not measured speed."
+    return f"{_why_by_memory(best)} {speed}"
+
+
+def _why_by_memory(best: Candidate) -> str:
+    fit, which = (
+        best.trial.fit,
+        "in the recipe's layout for this pool " if best.trial.head.seat.disaggregated else "",
+    )
+    if _roomy(best.trial):
+        wanted = best.trial.full_context or fit.longest_context
         return (
-            f"This is the smallest engine {which}that holds two requests of {wanted:,} tokens, and at that "
-            f"size it has the most cache: about {(fit.kv_tokens or 0) * best.head.parallel.dp:,} tokens."
+            f"This makes the most engines {which}that each hold two requests of {wanted:,} tokens, and of "
+            f"those it has the most cache: about {_cache(best):,} tokens in all."
         )
     return (
-        "None that the recipe offers holds two requests of the full context, and this one serves the "
-        f"longest: about {fit.longest_context:,} tokens."
+        "None that the recipe offers holds two requests of the full context with few hosts left over, and "
+        f"this one serves about {fit.longest_context:,} tokens."
+    )
+
+
+def _measured(figure: Throughput, slower: Sequence[Throughput]) -> str:
+    if not slower:
+        return f"It is the only layout with published throughput on {figure.hardware} ({figure.repository})."
+    rival = max(slower, key=lambda other: other.per_gpu)
+    return (
+        f"It was measured faster than {rival.shape} on {figure.hardware}: {figure.per_gpu:,.0f} against "
+        f"{rival.per_gpu:,.0f} output tokens/s a GPU, with {figure.workload} ({figure.repository})."
+    )
+
+
+def _why_kept(best: Candidate) -> str:
+    title = _title(best)
+    return (
+        "This one is running, and another would restart every engine. After `k3prov down`, auto would "
+        f"choose {title[0].lower()}{title[1:]}."
     )

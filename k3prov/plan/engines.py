@@ -1,12 +1,14 @@
 """Cuts a pool's hosts into engines."""
 
 import re
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from itertools import count
 
 from k3prov.errors import InputError
 from k3prov.inventory.model import Inventory
 from k3prov.plan.site import Site
+from k3prov.plan.strategies import AUTO
 
 Groups = dict[str, list[str]]
 _UNKNOWN = "?"
@@ -24,9 +26,9 @@ def fixed_replicas(inventory: Inventory, pool: str) -> int | None:
 
 def check_cut(inventory: Inventory, pool: str) -> None:
     hosts, named = len(inventory.groups[pool]), named_engines(inventory, pool)
-    replicas = fixed_replicas(inventory, pool) or 1
-    if hosts % replicas:
-        source = "k3prov_replicas" if inventory.pool_settings(pool).replicas else "k3prov_engine"
+    replicas, settings = fixed_replicas(inventory, pool) or 1, inventory.pool_settings(pool)
+    if hosts % replicas and (settings.replicas or settings.strategy != AUTO):
+        source = "k3prov_replicas" if settings.replicas else "k3prov_engine"
         choices = ", ".join(map(str, divisors(hosts)))
         raise InputError(
             f"{source}: the {hosts} hosts of {pool} do not divide into {replicas} engines. "
@@ -51,11 +53,19 @@ def divisors(number: int) -> list[int]:
 
 
 def cut(
-    inventory: Inventory, site: Site, pool: str, replicas: int, taken: Iterable[str] = ()
+    inventory: Inventory,
+    site: Site,
+    pool: str,
+    replicas: int,
+    taken: Iterable[str] = (),
+    size: int | None = None,
 ) -> dict[str, tuple[str, ...]]:
-    """Engines by name. Named hosts come first, then those that serve already, then inventory order."""
+    """Engines by name. Named hosts come first, then those that serve already, then inventory order.
+
+    Hosts that `replicas` engines of `size` do not need are in none.
+    """
     hosts = inventory.groups[pool]
-    size = len(hosts) // replicas
+    size = size or len(hosts) // replicas
     groups = named_engines(inventory, pool)
     reserved = {*taken, *_foreign_names(inventory, pool)}
     placed = {host for members in groups.values() for host in members}
@@ -67,6 +77,8 @@ def cut(
 
     placed = {host for members in groups.values() for host in members}
     free = _grouped((_domain(site, host), host) for host in hosts if host not in placed)
+    if size * replicas < len(hosts):
+        _fill_with_spares(inventory, site, groups, free, size)
     for members in groups.values():
         members += _take(free.get(_domain(site, members[0]), []), size - len(members))
     fresh: list[list[str]] = []
@@ -85,6 +97,34 @@ def cut(
     for members in sorted(fresh, key=lambda members: place[members[0]]):
         groups[next(names)] = members
     return {name: tuple(groups[name]) for name in sorted(groups, key=lambda name: place[groups[name][0]])}
+
+
+def _fill_with_spares(inventory: Inventory, site: Site, groups: Groups, free: Groups, size: int) -> None:
+    """Completes each engine from its own domain, and puts the hosts to leave over last in `free`."""
+    routers = inventory.groups.get("router", ())
+    for name, members in list(groups.items()):
+        nearby = free.setdefault(_domain(site, members[0]), [])
+        if len(members) + len(nearby) >= size:
+            members += _take(nearby, size - len(members))
+        elif not any(inventory.hosts[host].settings.engine for host in members):
+            nearby += groups.pop(name)
+    for nearby in free.values():
+        # A spare runs nothing, so a host of the group router is the last to be one.
+        needed = sorted(nearby, key=lambda host: host not in routers)[: len(nearby) // size * size]
+        nearby.sort(key=set(needed).__contains__, reverse=True)
+
+
+def most_engines(site: Site, hosts: Sequence[str], size: int) -> int:
+    """How many engines of `size` the hosts make, of which none leaves its NVLink domain."""
+    domains = {host: _domain(site, host) for host in hosts}
+    if len(set(domains.values()) - {_UNKNOWN}) < 2:
+        return len(hosts) // size
+    # A host that does not answer is in the domain of the peers that remember it.
+    for host in hosts:
+        for peer in site.nodes[host].engine_hosts:
+            if domains.get(peer) == _UNKNOWN:
+                domains[peer] = domains[host]
+    return sum(members // size for members in Counter(domains.values()).values())
 
 
 def within_domains(site: Site, hosts: Iterable[str], size: int) -> bool:

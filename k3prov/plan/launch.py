@@ -33,6 +33,16 @@ class Parallel(NamedTuple):
         return " x ".join(parts)
 
 
+def parallel_of(command: Command) -> Parallel:
+    return Parallel(
+        tp=command.number("--tensor-parallel-size", 1),
+        pp=command.number("--pipeline-parallel-size", 1),
+        dp=command.number("--data-parallel-size", 1),
+        ep=command.is_on("--enable-expert-parallel"),
+        dcp=command.number("--decode-context-parallel-size", 1),
+    )
+
+
 class Launch(Command):
     def __init__(self, seat: Seat, flags: Iterable[Flag], env: dict[str, str]) -> None:
         super().__init__(("vllm", "serve", seat.job.variant.checkpoint), flags, env)
@@ -41,13 +51,7 @@ class Launch(Command):
 
     @property
     def parallel(self) -> Parallel:
-        return Parallel(
-            tp=self.number("--tensor-parallel-size", 1),
-            pp=self.number("--pipeline-parallel-size", 1),
-            dp=self.number("--data-parallel-size", 1),
-            ep=self.is_on("--enable-expert-parallel"),
-            dcp=self.number("--decode-context-parallel-size", 1),
-        )
+        return parallel_of(self)
 
     @property
     def dp_spans_hosts(self) -> bool:

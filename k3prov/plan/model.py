@@ -1,6 +1,6 @@
 """The plan: a value that says what runs on each host."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from k3prov.findings import Finding
 
@@ -64,6 +64,49 @@ class Fit:
 
 
 @dataclass(frozen=True)
+class Totals:
+    """The fit, added up over engines and their data-parallel ranks. None where it is not known."""
+
+    context: int | None = None  # the shortest that any of them serves
+    requests: int | None = None  # of their full context, that can run at once
+    max_num_seqs: int | None = None  # the limit on running requests, however short
+    kv_tokens: int | None = None
+
+
+@dataclass(frozen=True)
+class Throughput:
+    """A published result, of one engine or of one prefill and one decode engine."""
+
+    tokens_per_s: float  # of output
+    hardware: str
+    shape: str  # of the engine, or of the decode engine
+    gpus: int  # in all
+    input_tokens: int
+    output_tokens: int
+    concurrency: int
+    vllm: str
+    repository: str
+    source: str  # a URL
+    interconnect: str | None = None
+    prefill: str | None = None  # the prefill engine's shape
+    settings: tuple[str, ...] = ()
+    note: str | None = None
+
+    @property
+    def per_gpu(self) -> float:
+        return self.tokens_per_s / self.gpus
+
+    @property
+    def benchmark(self) -> tuple[object, ...]:
+        """Results compare only where this is the same."""
+        return self.repository, self.hardware, self.input_tokens, self.output_tokens
+
+    @property
+    def workload(self) -> str:
+        return f"{self.input_tokens:,} tokens in, {self.output_tokens:,} out and {self.concurrency:,} at once"
+
+
+@dataclass(frozen=True)
 class Plan:
     recipe: str
     model: str  # the checkpoint, as argv names it
@@ -80,6 +123,15 @@ class Plan:
     findings: tuple[Finding, ...] = ()  # about the plan itself, with waivers applied
     checkpoint_bytes: int | None = None
     reason: str | None = None  # why `auto` chose this layout
+    pools: dict[str, Totals] = field(default_factory=dict)
+    left_over: tuple[str, ...] = ()  # hosts of a pool that `auto` put in no engine
+
+    @property
+    def totals(self) -> Totals:
+        """The cluster's. Under P/D a request must fit both pools, and spends its life in decode."""
+        contexts = [totals.context for totals in self.pools.values() if totals.context]
+        serving = self.pools.get("decode") or self.pools.get("vllm") or Totals()
+        return replace(serving, context=min(contexts, default=None))
 
 
 @dataclass(frozen=True)
@@ -93,3 +145,7 @@ class Layout:
     refusal: str | None = None  # why it must not be launched, if not for its size
     pool: str = "vllm"
     hosts: int = 1  # in one engine
+    spares: int = 0  # hosts of the pool that are left over
+    totals: Totals = field(default_factory=Totals)  # the pool's, where `fit` is one data-parallel rank's
+    lost_with_one_host: float = 1  # the share of the pool's engines that stops
+    throughput: Throughput | None = None

@@ -11,11 +11,12 @@ from k3prov.plan.checks.base import FINDING_IDS
 from k3prov.plan.fit.estimate import fit_of, severity
 from k3prov.plan.job import make_job
 from k3prov.plan.launch import Launch
-from k3prov.plan.model import Engine, Plan
+from k3prov.plan.model import Engine, Plan, Totals
 from k3prov.plan.pools import add_pool
 from k3prov.plan.rules import apply_rules
 from k3prov.plan.services import Engines, Rendering
 from k3prov.plan.site import Site
+from k3prov.plan.totals import totals_of
 from k3prov.plan.trials import waivers
 from k3prov.plan.validation import validate
 
@@ -29,8 +30,11 @@ def make_plan(inventory: Inventory, site: Site) -> Plan:
     choices = {pool: choose(job, inventory, site, pool) for pool in inventory.pools}
     engines: Engines = {}
     for pool, choice in choices.items():
-        add_pool(engines, job, inventory, site, pool, choice.strategy, choice.replicas)
+        add_pool(engines, job, inventory, site, pool, choice.strategy, choice.replicas, choice.size)
     launches = [launch for ranks in engines.values() for launch in ranks]
+    ranked = {launch.seat.host.name for launch in launches}
+    left_over = tuple(host for hosts in inventory.pools.values() for host in hosts if host not in ranked)
+    inventory = inventory.with_spares(left_over)
 
     services.serve_on_endpoint_port(inventory, engines)
     final = verbatim = services.render(inventory, site, engines, verbatim=True)
@@ -64,12 +68,19 @@ def make_plan(inventory: Inventory, site: Site) -> Plan:
         findings=tuple(sorted(findings, key=lambda finding: not finding.blocks)),
         checkpoint_bytes=job.checkpoint_bytes,
         reason=" ".join(choice.reason for choice in choices.values() if choice.reason) or None,
+        pools={pool: _totals(engines, pool) for pool in inventory.pools},
+        left_over=left_over,
     )
 
 
 def _fullest(launches: list[Launch], pool: str) -> Launch:
     members = (launch for launch in launches if launch.seat.pool == pool)
     return max(members, key=lambda launch: severity(fit_of(launch)))
+
+
+def _totals(engines: Engines, pool: str) -> Totals:
+    heads = [ranks[0] for ranks in engines.values() if ranks[0].seat.pool == pool]
+    return totals_of([(fit_of(head), head.parallel.dp) for head in heads])
 
 
 def _cluster_findings(inventory: Inventory, engines: Engines, final: Rendering) -> list[Finding]:

@@ -17,10 +17,18 @@ def verbatim_launch(seat: Seat) -> Launch:
 
 
 def add_pool(
-    found: Engines, job: Job, inventory: Inventory, site: Site, pool: str, name: str | None, replicas: int
+    found: Engines,
+    job: Job,
+    inventory: Inventory,
+    site: Site,
+    pool: str,
+    name: str | None,
+    replicas: int,
+    size: int | None = None,
 ) -> None:
-    strategy, layout = strategies.resolve(job.recipe, pool, name, len(inventory.groups[pool]) // replicas)
-    for engine, hosts in engines.cut(inventory, site, pool, replicas, taken=found).items():
+    size = size or len(inventory.groups[pool]) // replicas
+    strategy, layout = strategies.resolve(job.recipe, pool, name, size)
+    for engine, hosts in engines.cut(inventory, site, pool, replicas, taken=found, size=size).items():
         peers = tuple(site.nodes[host].address for host in hosts)
         found[engine] = [
             verbatim_launch(

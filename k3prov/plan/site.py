@@ -26,6 +26,7 @@ class Node:
     engine_hosts: tuple[str, ...] = ()  # that engine's hosts, as this one remembers them
     serving: bool = False  # its rank runs now
     ipv6: bool = False  # it has an IPv6 address, if only ::1
+    unit: str = ""  # the text of its rank's systemd unit, where it has one
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from k3prov.findings import Finding
 from k3prov.inventory.model import Inventory
 from k3prov.plan import strategies
 from k3prov.plan.checks import check_launch
-from k3prov.plan.fit.estimate import fit_of
+from k3prov.plan.fit.estimate import fit_of, wanted_context
 from k3prov.plan.launch import Launch
 from k3prov.plan.model import Fit
 from k3prov.plan.pools import verbatim_launch
@@ -20,6 +20,7 @@ class Trial(NamedTuple):
     head: Launch
     fit: Fit
     findings: list[Finding]
+    full_context: int | None = None  # what the recipe or the user asks for, before any site rule
 
     @property
     def refusal(self) -> str | None:
@@ -58,7 +59,9 @@ def try_layouts(
         head = verbatim_launch(
             Seat(job, inventory.hosts[name], node, pool, strategy, layout, (node.address,) * size, 0)
         )
+        asked = wanted_context(head)
         if not verbatim:
             apply_rules(head)
-        trials.append(Trial(head, fit_of(head), [finding.waived(waived) for finding in check_launch(head)]))
+        findings = [finding.waived(waived) for finding in check_launch(head)]
+        trials.append(Trial(head, fit_of(head), findings, asked))
     return trials

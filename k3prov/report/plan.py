@@ -13,12 +13,13 @@ from k3prov.cluster import Cluster
 from k3prov.deploy.container import container_argv, takes_secrets
 from k3prov.deploy.files import by_flag, describe
 from k3prov.findings import Finding
-from k3prov.plan.model import UNKNOWN_INTERFACE, Change, Engine, Fit, Plan, Service
+from k3prov.plan.model import UNKNOWN_INTERFACE, Change, Service
 from k3prov.report import DONE, FALLS_SHORT, Report
 from k3prov.report.compare import compare_report
 from k3prov.report.findings import RECORDED, check_report, findings_text
 from k3prov.report.shell import shell_text
-from k3prov.report.text import count, listed, paragraphs, table
+from k3prov.report.summary import summary as summary
+from k3prov.report.text import listed, paragraphs
 
 
 def plan_report(cluster: Cluster) -> Report:
@@ -33,52 +34,29 @@ def plan_report(cluster: Cluster) -> Report:
         found for found in judge(cluster, "nvidia") if (found.id, found.status) == (domain.id, "fail")
     ]
     findings = [*lost, *straddles, *plan.findings]
+    blocked = any(finding.blocks for finding in findings)
+    headline = "This plan must not be launched." if blocked else f"{plan.strategy} on {plan.hardware}"
     if cluster.inventory.options.shell:
         text = shell_text(cluster, findings_text(findings))
     else:
         text = paragraphs(
             summary(plan),
+            findings_text(findings),
             *_launches(cluster),
             _access(cluster),
             _changes(plan.changes),
             _unseen(cluster),
-            findings_text(findings),
+            _reminder(findings),
         )
-    blocked = any(finding.blocks for finding in findings)
-    headline = "This plan must not be launched." if blocked else f"{plan.strategy} on {plan.hardware}"
     return Report(FALLS_SHORT if blocked else DONE, headline, text, _document(cluster, findings))
 
 
-def summary(plan: Plan) -> str:
-    pools: dict[str, list[Engine]] = {}
-    for engine in plan.engines:
-        pools.setdefault(engine.pool, []).append(engine)
-    layouts = [
-        f"{count(len(engines), 'engine' if pool == 'vllm' else f'{pool} engine')} of {_shape(engines[0])}"
-        for pool, engines in pools.items()
-    ]
-    over = f" over {plan.interconnect}" if any(len(engine.hosts) > 1 for engine in plan.engines) else ""
-    rows = [
-        ("Model", f"{plan.model} (recipe {plan.recipe})"),
-        ("Layout", f"{plan.strategy} on {plan.hardware}{over}: {', '.join(layouts)}"),
-        *([("Why", plan.reason)] if plan.reason else []),
-        ("Fit", _fit(plan.fit)),
-        ("Endpoint", plan.endpoint),
-    ]
-    return table(rows)
-
-
-def _shape(engine: Engine) -> str:
-    sizes = {"TP": engine.tp, "PP": engine.pp, "DP": engine.dp}
-    shape = " x ".join(f"{name}{size}" for name, size in sizes.items() if size > 1) or "TP1"
-    return f"{shape}{' with EP' if engine.ep else ''} on {count(len(engine.hosts), 'host')}"
-
-
-def _fit(fit: Fit) -> str:
-    if fit.weights_gib_per_gpu is None:
-        return fit.verdict
-    cache = "" if fit.kv_tokens is None else f", {fit.kv_tokens:,} KV tokens"
-    return f"{fit.verdict}: an estimated {fit.weights_gib_per_gpu:.1f} GiB of weights a GPU{cache}"
+def _reminder(findings: Sequence[Finding]) -> str | None:
+    """The top of a long plan has scrolled away by its end."""
+    if blocking := dict.fromkeys(finding.id for finding in findings if finding.blocks):
+        return f"This plan must not be launched: see {listed(blocking)} at the top."
+    warnings = dict.fromkeys(finding.id for finding in findings if finding.status == "warn")
+    return f"See the top for warnings: {listed(warnings)}." if warnings else None
 
 
 def _lines(service: Service) -> list[str]:
@@ -180,5 +158,8 @@ def _document(cluster: Cluster, findings: Sequence[Finding]) -> dict[str, Any]:
             for c in plan.changes
         ],
         "fit": asdict(plan.fit),
+        "totals": asdict(plan.totals),
+        "pools": {pool: asdict(totals) for pool, totals in plan.pools.items()},
+        "spares": cluster.inventory.groups.get("spare", ()),
         "findings": [asdict(finding) for finding in findings],
     }

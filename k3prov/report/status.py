@@ -14,6 +14,7 @@ from k3prov.probe.recording import Unread
 from k3prov.report import DONE, FALLS_SHORT, Report
 from k3prov.report.findings import RECORDED
 from k3prov.report.text import engine_title, listed, paragraphs, table
+from k3prov.spares import with_planned_spares
 from k3prov.status.drift import Drift, drift_of
 from k3prov.status.engines import EngineStatus, engines_of
 from k3prov.status.services import Row as Row
@@ -24,8 +25,9 @@ _UNSEEN_WHILE_WELL = (paths.WATCHDOG, paths.FIREWALL)
 
 def status_report(inventory: Inventory, seen: Mapping[str, Observation | Unread]) -> Report:
     observed = {host: found for host, found in seen.items() if isinstance(found, Observation)}
-    spares = inventory.groups.get("spare", ())
-    rows, drift = service_rows(inventory, seen), drift_of(inventory, seen)
+    planned = with_planned_spares(inventory, seen)
+    spares = planned.groups.get("spare", ())
+    rows, drift = service_rows(planned, seen), drift_of(inventory, seen)
     engines = engines_of(observed, rows, drift, spares)
     # The host in front knows the endpoint best: the others may have been applied to since.
     held = [(host, state) for host, found in observed.items() if (state := found.deployed.state)]

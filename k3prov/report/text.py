@@ -1,12 +1,29 @@
 """Laying out text for a terminal."""
 
-from collections.abc import Iterable, Sequence
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+
+_WIDTH = 100
 
 
 def table(rows: Iterable[Sequence[object]]) -> str:
     cells = [["-" if cell is None else str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def labelled(texts: Mapping[str, str | None]) -> str:
+    """Each text that is not empty, wrapped beside its label."""
+    shown = {label: text for label, text in texts.items() if text}
+    width = _WIDTH - max(map(len, shown), default=0) - 2
+    wrapper = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
+    wrapped = {
+        label: [part for line in text.split("\n") for part in wrapper.wrap(line)]
+        for label, text in shown.items()
+    }
+    return table(
+        ("" if n else label, line) for label, lines in wrapped.items() for n, line in enumerate(lines)
+    )
 
 
 def paragraphs(*parts: str | None) -> str:

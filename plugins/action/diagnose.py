@@ -11,6 +11,7 @@ from k3prov.diagnose.hosts import diagnose_hosts
 from k3prov.report.diagnosis import diagnosis_report
 from k3prov.report.findings import RECORDED
 from k3prov.report.text import count
+from k3prov.spares import with_planned_spares
 
 
 class ActionModule(Action):
@@ -18,7 +19,8 @@ class ActionModule(Action):
         journals = {
             host: decode(self.vars["hostvars"][host]["_diagnose_journals"]["found"]) for host in self.probed
         }
-        found = diagnose_hosts(self.probed, journals, self.spares)
+        spares = with_planned_spares(self.inventory, self.probed).groups.get("spare", ())
+        found = diagnose_hosts(self.probed, journals, spares)
         if self.inventory.settings.interconnect == "tcp":
             found.causes = [clue for clue in found.causes if clue.signature.id != "nccl-socket-fallback"]
         if self.inventory.recorded:

@@ -55,6 +55,7 @@ class ActionModule(Concluding):
 
     def _to_plan(self, goal: str, staged: bool) -> Result:
         cluster = self.cluster
+        self.scratch.put("run", "spares", cluster.inventory.groups.get("spare", ()))
         rollout = roll_out(cluster, trial=goal == "trial")
         if any(wave.gate for wave in rollout.waves):
             from k3prov.accept.inputs import check_inputs  # slow to import, and seldom needed
@@ -77,6 +78,7 @@ class ActionModule(Concluding):
 
     def _without_plan(self, goal: str) -> Result:
         options, timeout = self.inventory.options, self.inventory.settings.ready_timeout
+        self.scratch.put("run", "spares", self.inventory_as_deployed.groups.get("spare", ()))
         try:
             if goal == "restore":
                 rollout = back.restore(self.memories, timeout)

@@ -104,7 +104,7 @@ class Action(ActionBase):  # type: ignore[misc]
 
     @property
     def spares(self) -> tuple[str, ...]:
-        return self.inventory.groups.get("spare", ())
+        return self.cluster.inventory.groups.get("spare", ())
 
     @property
     def out(self) -> Path:

@@ -58,6 +58,11 @@ class Changing(Action):
         return rollout
 
     @property
+    def spares(self) -> tuple[str, ...]:
+        """As the rollout had them: not every change has a plan."""
+        return tuple(self.scratch.get("run", "spares") or self.inventory.groups.get("spare", ()))
+
+    @property
     def holder(self) -> Holder:
         # Ansible forks a worker for each task, and the parent lives as long as the run.
         return this_run(os.getppid())

@@ -8,6 +8,7 @@ from .changing import Changing
 from k3prov.deploy.back import Memory
 from k3prov.errors import InputError
 from k3prov.findings import Finding
+from k3prov.inventory.model import Inventory
 from k3prov.metrics import prometheus_files
 from k3prov.output import write_file
 from k3prov.probe.recording import Unread
@@ -15,6 +16,7 @@ from k3prov.report import Report
 from k3prov.report.apply import apply_report
 from k3prov.report.change import Ending, change_report, failed_report, refusal_report
 from k3prov.report.down import down_report
+from k3prov.spares import with_deployed_spares
 
 
 class Concluding(Changing):
@@ -30,6 +32,12 @@ class Concluding(Changing):
     @property
     def unread(self) -> dict[str, str]:
         return {host: found.reason for host, found in self._recalled.items() if isinstance(found, Unread)}
+
+    @property
+    def inventory_as_deployed(self) -> Inventory:
+        return with_deployed_spares(
+            self.inventory, {host: own.deployed for host, own in self.memories.items()}
+        )
 
     def refusal(self, why: str) -> Report:
         return refusal_report(self.inventory, why, self.unread)
@@ -51,7 +59,9 @@ class Concluding(Changing):
         answers, drained = self.scratch.all("answer"), self.scratch.all("drained")
         if goal != "present":
             before = {host: own.deployed for host, own in self.memories.items()} if self._task.diff else None
-            return change_report(goal, self.inventory, rollout, self.acts, before, drained, self.unread)
+            return change_report(
+                goal, self.inventory_as_deployed, rollout, self.acts, before, drained, self.unread
+            )
         verdict = self.vars["_preflight_verdict"]
         return apply_report(
             self.cluster,

@@ -27,8 +27,8 @@ def test_every_layout_of_two_h200_hosts():
 @pytest.mark.parametrize(("hardware", "hosts"), [("h200", 4), ("gb300", 6), ("mi355x", 2)])
 def test_each_row_is_what_a_plan_of_it_says(hardware, hosts):
     for row in compare(*cluster(hardware, hosts)):
-        made = plan(hardware, hosts, strategy=row.strategy, replicas=row.replicas)
-        assert made.fit == row.fit
+        made = plan(hardware, hosts - row.spares, strategy=row.strategy, replicas=row.replicas)
+        assert (made.fit, made.totals) == (row.fit, row.totals)
         assert bool(ids(made) - {"plan.fit"}) == bool(row.refusal)
 
 
@@ -45,6 +45,11 @@ def test_pools_have_rows_of_their_own():
     ("hardware", "hosts", "settings", "engines"),
     [
         ("gb300", 18, {}, [(8, 1, 1)] * 9),
+        ("gb300", 17, {}, [(8, 1, 1)] * 8),
+        ("gb300", 17, RELEASE, [(8, 1, 1)] * 8),
+        ("gb300", 2, RELEASE, [(8, 1, 1)]),
+        ("h200", 3, RELEASE, [(8, 2, 1)]),
+        ("gb300", {"prefill": 5, "decode": 13}, {}, [(8, 1, 1)] * 2 + [(1, 1, 16)] * 3),
         ("gb300", 8, {"replicas": 2}, [(1, 1, 16)] * 2),
         ("h200", 2, {}, [(16, 1, 1)]),
         ("h200", 4, RELEASE, [(8, 2, 1)] * 2),
@@ -65,7 +70,7 @@ def test_auto_keeps_within_nvlink_domains():
     rows = compare(*cluster("gb300", 6, nodes=nodes))
     assert {row.hosts for row in rows if "nvlink.domain" in (row.refusal or "")} == {2, 6}
     made = plan("gb300", 6, nodes=nodes, strategy="auto", **RELEASE)
-    assert [engine.hosts for engine in made.engines] == [("n1", "n2", "n3"), ("n4", "n5", "n6")]
+    assert [engine.hosts for engine in made.engines] == [("n1", "n2"), ("n4", "n5")]
 
 
 def test_auto_with_nothing_that_fits():
@@ -82,3 +87,38 @@ def test_auto_without_a_shape_goes_by_the_recipes_figure(tmp_path, gigabytes, re
 
 def test_only_auto_gives_a_reason():
     assert plan().reason is None
+
+
+def test_a_row_has_the_whole_clusters_cache_and_the_share_that_one_host_takes_down():
+    rows = {row.shape: row for row in compare(*cluster("gb300", 17))}
+    dep, tp = rows["DEP16"], rows["TP8"]
+    assert (dep.replicas, dep.spares, dep.lost_with_one_host) == (4, 1, 0.25)
+    assert dep.totals.kv_tokens == 64 * dep.fit.kv_tokens > 0
+    assert (tp.totals.kv_tokens, tp.lost_with_one_host) == (8 * tp.fit.kv_tokens, 0.125)
+    assert (rows["DEP68"].spares, rows["DEP68"].lost_with_one_host) == (0, 1)
+
+
+def test_only_layouts_that_can_run_may_leave_hosts_over():
+    rows = [row for row in compare(*cluster("h200", 5)) if row.spares]
+    assert rows
+    assert [row.shape for row in rows if row.refusal or row.fit.verdict == "no"] == []
+
+
+def test_auto_gives_the_measurement_that_it_went_by():
+    reason = plan("h200", 5, strategy="auto", **RELEASE).reason
+    assert reason.startswith("2 engines of TP8 x PP2, and a spare.")
+    assert "measured faster than TP16 on h200: 138 against 27 output tokens/s a GPU" in reason
+    assert "1,000 tokens in, 1,000 out and 512 at once (mnmehta/kimi-k3)" in reason
+
+
+def test_a_published_layout_comes_before_one_that_nobody_measured():
+    made = plan("mi355x", 2, strategy="auto", **RELEASE)
+    assert [(engine.tp, engine.ep) for engine in made.engines] == [(8, False)] * 2
+    assert "the only layout with published throughput on mi355x" in made.reason
+
+
+@pytest.mark.parametrize(("hosts", "engines", "spares"), [(3, 1, 0), (5, 2, 1)])
+def test_without_a_measurement_few_hosts_are_left_over(hosts, engines, spares):
+    made = plan("b200", hosts, strategy="auto", max_model_len=131_072, **RELEASE)
+    assert (len(made.engines), len(made.left_over)) == (engines, spares)
+    assert "chosen by memory, not measured speed" in made.reason

@@ -1,0 +1,44 @@
+"""The layout that a pool's hosts serve in now."""
+
+from collections.abc import Iterable
+from itertools import dropwhile
+from typing import NamedTuple
+
+from k3prov.deploy.effect import command_of
+from k3prov.plan.command import Command
+from k3prov.plan.launch import Launch, parallel_of
+from k3prov.plan.site import Site
+from k3prov.recipes.flags import parse_flags
+
+
+class Running(NamedTuple):
+    shape: str
+    size: int  # hosts in an engine
+    replicas: int
+
+    def is_like(self, head: Launch) -> bool:
+        return (str(head.parallel), head.seat.size) == (self.shape, self.size)
+
+
+def running_layout(site: Site, hosts: Iterable[str]) -> Running | None:
+    """None where no rank runs, or where a change was cut off and left engines of two layouts."""
+    nodes = [site.nodes[host] for host in hosts]
+    engines = {node.engine: node for node in nodes if node.engine and node.serving}
+    layouts = {(_shape(node.unit), len(node.engine_hosts)) for node in engines.values()}
+    if len(layouts) != 1:
+        return None
+    shape, size = layouts.pop()
+    return (
+        Running(shape, size, len({node.engine for node in nodes if node.engine})) if shape and size else None
+    )
+
+
+def _shape(unit: str) -> str | None:
+    command = command_of(unit)
+    if "serve" not in command:
+        return None
+    words = dropwhile(lambda word: not word.startswith("-"), command[command.index("serve") :])
+    try:
+        return str(parallel_of(Command((), parse_flags(tuple(words)), {})))
+    except ValueError:  # the unit was edited by hand
+        return None
