@@ -4,6 +4,7 @@ Kimi K3 sometimes writes a call that vLLM's parser does not accept. `k3prov smok
 """
 
 import json
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -15,14 +16,16 @@ from jsonschema.protocols import Validator
 from jsonschema.validators import validator_for
 from referencing import Registry
 
-from k3prov.accept.reply import RawCall, Reply, ReplyError
+from k3prov.accept.reply import RawCall, Reply, ReplyError, reply_to
 from k3prov.accept.results import RETRY_CAUSES
-from k3prov.accept.sanity import MARKUP
+from k3prov.accept.sanity import K3_TAG, MARKUP, left_in_reasoning
 
 if TYPE_CHECKING:
     from openai import OpenAI
 
 __all__ = ["RETRY_CAUSES", "ReplyError", "ToolCall", "ToolReply", "call_tools"]
+
+_K3_CALL = re.compile(r"<\|open\|>\s*call\s")
 
 
 @dataclass(frozen=True)
@@ -60,9 +63,12 @@ def call_tools(
     request["tools"] = list(tools)
     if "messages" in request:
         request["messages"] = list(request["messages"])
+    if request.get("stream") and reply_to(request).max_tokens:
+        # The count of tokens is all that shows a second call that was cut off.
+        request["stream_options"] = {"include_usage": True, **(request.get("stream_options") or {})}
 
     def send() -> Reply:
-        reply, response = Reply(), client.chat.completions.create(**request)
+        reply, response = reply_to(request), client.chat.completions.create(**request)
         if request.get("stream"):
             with response:
                 for chunk in response:
@@ -110,12 +116,13 @@ def _validator(tool: Mapping[str, Any]) -> tuple[str, Validator]:
 
 
 def _valid_calls(reply: Reply, validators: Mapping[str, Validator], required: bool) -> tuple[ToolCall, ...]:
-    reply.require_whole()
+    reply.require_whole(tools=True)
     if found := MARKUP.search(reply.content):
         raise ReplyError("markup", f"markup was left in the text: {found[0]}", reply)
-    if not reply.calls and (required or reply.finish_reason == "tool_calls" or not reply.content.strip()):
-        where = "; its markup is in the reasoning" if MARKUP.search(reply.reasoning) else ""
-        raise ReplyError("call_dropped", f"no tool call arrived{where}", reply)
+    meant = reply.finish_reason == "tool_calls" or _K3_CALL.search(reply.reasoning)
+    if not reply.calls and (required or meant or not reply.content.strip()):
+        what = "no tool call" if required or meant else "neither a tool call nor an answer"
+        raise ReplyError("call_dropped", f"{what} arrived{left_in_reasoning(reply)}", reply)
     return tuple(_valid_call(call, validators, reply) for call in reply.calls.values())
 
 
@@ -124,6 +131,9 @@ def _valid_call(call: RawCall, validators: Mapping[str, Validator], reply: Reply
         raise ReplyError("call_dropped", f"a call arrived without its {'id' if call.name else 'name'}", reply)
     if call.name not in validators:
         raise ReplyError("unknown_tool", f"there is no tool {call.name!r}", reply)
+    # An argument that the model did not close swallows the next one, and a string still fits its schema.
+    if found := K3_TAG.search(call.arguments):
+        raise ReplyError("markup", f"markup was left in the arguments of {call.name}: {found[0]}", reply)
     try:
         arguments = json.loads(call.arguments.strip() or "{}", parse_constant=_not_json)
     except (ValueError, RecursionError) as error:

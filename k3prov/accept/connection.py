@@ -15,7 +15,7 @@ import openai
 from openai.types.chat import ChatCompletionChunk
 
 from k3prov.accept.inputs import trust
-from k3prov.accept.reply import Reply, ReplyError
+from k3prov.accept.reply import Reply, ReplyError, reply_to
 from k3prov.accept.target import Target
 from k3prov.accept.timing import Stopwatch
 
@@ -66,7 +66,7 @@ class Connection:
         return self._runner.get_loop().create_task(work)
 
     def chat(self, *, deadline: float | None = None, **request: Any) -> Reply:
-        reply, self.watch = Reply(), Stopwatch()
+        reply, self.watch = reply_to(request), Stopwatch()
         self.run(self._guarded(self._chat(reply, request), deadline or self.timeout, reply))
         return reply
 

@@ -1,5 +1,6 @@
 """One reply of a chat model, put together from the SDK's objects, plain or streamed."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -32,6 +33,7 @@ class Reply:
     finish_reason: str | None = None
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
+    max_tokens: int | None = field(default=None, compare=False)  # of the request
 
     def take(self, piece: Any) -> bool:
         """Add a completion, or one chunk of a stream. Returns whether it held any output."""
@@ -74,13 +76,18 @@ class Reply:
                 own.name += call.function.name or ""
             own.arguments += call.function.arguments or ""
 
-    def require_whole(self) -> None:
+    def require_whole(self, *, tools: bool = False) -> None:
+        """`tools`: the request had some."""
         if self.finish_reason is None:
             raise ReplyError("stream_cut", "the reply ended with no finish_reason", self)
-        if self.finish_reason == "length":
+        # Once one call is complete, vLLM says "tool_calls" even if the limit cut off the next.
+        at_limit = self.calls and self.max_tokens and (self.completion_tokens or 0) >= self.max_tokens
+        if self.finish_reason == "length" or at_limit:
             limit = f"{self.completion_tokens:,} tokens" if self.completion_tokens else "max_tokens"
             if self.reasoning and not (self.content.strip() or self.calls):
-                message = f"cut off inside its reasoning at {limit}, before any answer"
+                # The parser shows nothing of a call until it is complete.
+                where = "its reasoning or a tool call" if tools else "its reasoning"
+                message = f"cut off inside {where} at {limit}, before any answer"
                 raise ReplyError("reasoning_cut_off", message, self)
             raise ReplyError("cut_off", f"the answer was cut off at {limit}", self)
         if self.finish_reason not in ("stop", "tool_calls"):
@@ -101,6 +108,11 @@ class Reply:
                 for call in self.calls.values()
             ]
         return message
+
+
+def reply_to(request: Mapping[str, Any]) -> Reply:
+    """An empty reply that knows the request's limit."""
+    return Reply(max_tokens=_count(request.get("max_completion_tokens")) or _count(request.get("max_tokens")))
 
 
 def _count(value: object) -> int | None:

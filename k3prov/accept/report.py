@@ -102,7 +102,7 @@ def _findings(group: Document) -> Iterator[tuple[str, str, str]]:
         if case["cause"]:
             answer = " ".join(case["answer"].split())
             quoted = f"\n      Answer: {answer[:160]}{'...' if answer[160:] else ''}" if answer else ""
-            advice = ". Raise --max-tokens" if case["cause"] == "reasoning_cut_off" else ""
+            advice = ". Raise --max-tokens" if case["cause"] in ("reasoning_cut_off", "cut_off") else ""
             yield "FAIL", case["name"], f"{case['problem']}{advice} [{case['cause']}]{quoted}"
     for warning in group.get("warnings", ()):
         yield "warn", "", warning

@@ -8,6 +8,8 @@ from k3prov.accept.reply import Reply, ReplyError
 MARKUP = re.compile(
     r"<[|\uff5c][\w\u2581]{2,40}[|\uff5c]>|</?(?:tool_calls?|function_calls?|think)>|<function=|\[TOOL_CALLS\]"
 )
+# One of K3's own tags. Unlike MARKUP, it has no fair use in an argument or in the reasoning.
+K3_TAG = re.compile(r"<\|(?:open|close)\|>\s*(?:response|tools|call|argument|json|message)\b")
 _THINKING = re.compile(r"</?think>|<\|(?:open|close)\|>\s*think|\u25c1/?think\u25b7")
 _LOOP = re.compile(r"(.{1,80}?)\1{7,}", re.DOTALL)
 _RULE = re.compile(r"[-=_*|:.\s\u2500-\u257f]+")  # of a Markdown table, say
@@ -49,4 +51,11 @@ def require_sane(reply: Reply) -> None:
         raise ReplyError("markup", f"the answer holds the model's markup: {found[0]}", reply)
     if not reply.content.strip():
         came = "reasoning came, but no answer" if reply.reasoning else "the answer is empty"
-        raise ReplyError("empty", came, reply)
+        raise ReplyError("empty", came + left_in_reasoning(reply), reply)
+
+
+def left_in_reasoning(reply: Reply) -> str:
+    """For a message: why vLLM may have taken an answer or a call for reasoning."""
+    if K3_TAG.search(reply.reasoning):
+        return "; its markup is in the reasoning, which the model did not close first (vllm#53246)"
+    return "; its markup is in the reasoning" if MARKUP.search(reply.reasoning) else ""

@@ -21,6 +21,7 @@ class Say:
     finish: str | None = None  # None: the usual one
     status: int = 200
     raw: str | None = None  # a body to send in place of a completion
+    parsed: dict | None = None  # vLLM's own reply, `plain` and `streamed`, to send as it is
     mishap: str | None = None  # hang; or halfway through a stream: stall, drip, close, reset, error
 
 

@@ -140,6 +140,8 @@ class Handler(BaseHTTPRequestHandler):
             deltas += [{"tool_calls": [part]} for part in (opening, *rest)]
         if say.mishap == "hang":
             self.script.over.wait(60)
+        elif say.parsed:
+            self.replay(request, say.parsed)
         elif say.raw is not None or say.status != 200:
             self.send(say.status, say.raw if say.raw is not None else {"error": {"message": say.content}})
         elif request.get("stream"):
@@ -148,6 +150,24 @@ class Handler(BaseHTTPRequestHandler):
             message = {"content": say.content or None, key: say.reasoning or None, "tool_calls": calls}
             choice = {"index": 0, "message": message, "finish_reason": finish}
             self.send(200, {"choices": [choice], "usage": self.usage(request, len(deltas))})
+
+    def replay(self, request, parsed):
+        if not request.get("stream"):
+            self.send(200, parsed["plain"])
+            return
+        counted = request.get("stream_options", {}).get("include_usage")
+        self.begin_stream()
+        for chunk in parsed["streamed"]:
+            if chunk["choices"] or counted:
+                self.event(chunk)
+        self.event("[DONE]")
+        self.wfile.write(b"0\r\n\r\n")
+
+    def begin_stream(self):
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.send_header("Transfer-Encoding", "chunked")
+        self.end_headers()
 
     def usage(self, request, chunks):
         return {"prompt_tokens": tokens_in(request), "completion_tokens": chunks * self.script.tokens_a_chunk}
@@ -160,10 +180,7 @@ class Handler(BaseHTTPRequestHandler):
             usage = self.usage(request, count) if counted else None
             self.event({"choices": [{"index": 0, "delta": delta, "finish_reason": finish}], "usage": usage})
 
-        self.send_response(200)
-        self.send_header("Content-Type", "text/event-stream")
-        self.send_header("Transfer-Encoding", "chunked")
-        self.end_headers()
+        self.begin_stream()
         chunk({"role": "assistant", "content": ""}, 0)
         for count, delta in enumerate(deltas[:-1] if mishap else deltas, start=1):
             time.sleep(script.each_chunk_s if kept else script.first_token_s)

@@ -13,12 +13,12 @@ from k3prov.accept.groups.haystack import Haystack
 from k3prov.accept.groups.vision import holds
 from k3prov.accept.results import RETRY_CAUSES
 from k3prov.accept.sanity import noise
+from tests.accept.k3.replies import parsed
 from tests.accept.model import Say, picture
 from tests.accept.server import tokens_in
 from tests.support import k3prov_json
 
 PARIS = "The capital of France is Paris."
-K3_CALL = '<|open|>tools<|sep|><|open|>call tool="create_order" index="1"<|sep|>'
 
 
 def causes(document, group):
@@ -221,16 +221,15 @@ def test_a_markdown_table_is_no_noise():
     assert noise("| Vault | Code |\n|" + "-" * 40 + "|" + "-" * 40 + "|\n| jade | 111111 |") is None
 
 
+# What other servers and parsers may send. test_k3_parser.py has the replies of K3's own parser.
 BAD_CALLS = [
     ("bad_json", arguments(lambda text: text[:-1])),
     ("bad_json", arguments(lambda text: re.sub(r'"quantity": \d', '"quantity": NaN', text))),
     ("wrong_schema", arguments(lambda text: re.sub(r'"quantity": (\d)', r'"quantity": "\1"', text))),
     ("wrong_schema", arguments(json.dumps)),
     ("unknown_tool", lambda right: replace(right, calls=(("place_order", right.calls[0][1]),))),
-    ("markup", Say(K3_CALL)),
     ("markup", lambda right: replace(right, content="<|close|>tools<|sep|>")),
     ("call_dropped", Say("I have placed the order.")),
-    ("call_dropped", Say(reasoning=K3_CALL)),
     ("call_dropped", Say(finish="tool_calls")),
 ]
 
@@ -246,7 +245,7 @@ def test_a_bad_call_is_retried_and_counted_by_cause(serve, smoke, cause, fault):
 
 @pytest.mark.parametrize("retries", [0, 3])
 def test_retries_are_bounded(serve, smoke, retries):
-    server = serve(faults={"call": Say(K3_CALL)})
+    server = serve(faults={"call": parsed("call inside response")})
     document = smoke(server.url, "--group", "tool_calls", "--retries", retries, expect=1)
     assert causes(document, "tool_calls") == ["markup", "markup"]
     assert document["groups"]["tool_calls"]["parser_retries"] == 2 * retries

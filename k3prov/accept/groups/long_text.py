@@ -69,7 +69,7 @@ def _fit(haystack: Haystack, budget: int, count: Callable[[str], int], *, whole:
                 break
         sentences = max(0, int(sentences * (most - bare) / max(1, tokens - bare)) - 1)
     if not longest and budget - bare > ROUND * each:
-        raise ReplyError("bad_response", f"/tokenize counted no prompt within {budget:,} tokens")
+        raise CannotDo(f"/tokenize counted no prompt within {budget:,} tokens")
     return haystack.prompt(longest)
 
 
