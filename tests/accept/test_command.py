@@ -76,7 +76,7 @@ def test_a_url_is_taken_as_people_paste_it(tail):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("--group tool-calls", "Did you mean tool_calls?"),
+        ("--group tool_cals", "Did you mean tool_calls?"),
         ("--group ,", "--group names no group"),
         ("--share 50", "such as 0.5 or 50%"),
         ("--timeout 0", "--timeout must be"),
