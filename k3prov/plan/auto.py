@@ -144,7 +144,7 @@ def _why_by_memory(best: Candidate) -> str:
         )
     return (
         "None that the recipe offers holds two requests of the full context with few hosts left over, and "
-        f"this one serves about {fit.longest_context:,} tokens."
+        f"this one has room for one of about {fit.longest_context:,} tokens."
     )
 
 
