@@ -4,14 +4,16 @@ The inventory's word comes first. A host that was not read gets the offline defa
 """
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from k3prov import paths
 from k3prov.facts import Facts
 from k3prov.facts.amd import Amd
 from k3prov.facts.deployed import Deployed
+from k3prov.facts.images import architecture_of
 from k3prov.facts.network import Network
 from k3prov.facts.nvidia import Nvidia
+from k3prov.facts.pins import newest_pins, staged_versions
 from k3prov.facts.rdma import Rdma
 from k3prov.facts.weights import Weights
 from k3prov.hardware import HARDWARE, Hardware
@@ -31,6 +33,7 @@ def survey(inventory: Inventory, facts: Mapping[str, Facts]) -> Site | None:
         interconnect=inventory.settings.interconnect or _interconnect(hardware, seen),
         nodes={name: _node(host, facts.get(name), hardware) for name, host in inventory.hosts.items()},
         model=_model_files(seen),
+        staged_versions=_versions(seen, facts.values()),
     )
 
 
@@ -90,8 +93,14 @@ def _node(host: Host, facts: Facts | None, hardware: Hardware) -> Node:
 
 
 def _model_files(hosts: list[Facts]) -> ModelFiles:
-    for host in hosts:
-        weights = host.weights
-        if isinstance(weights, Weights) and weights.config and weights.shards and not weights.missing_shards:
+    """Weights that have not all arrived already tell which model they are."""
+    found = [host.weights for host in hosts if isinstance(host.weights, Weights) and host.weights.config]
+    for weights in found:
+        if weights.shards and not weights.missing_shards:
             return ModelFiles(weights.config, sum(weights.shards.values()))
-    return ModelFiles()
+    return ModelFiles(found[0].config if found else None)
+
+
+def _versions(gpu_hosts: list[Facts], hosts: Iterable[Facts]) -> dict[str, str]:
+    machine = next(filter(None, (host.system.machine for host in gpu_hosts)), "")
+    return staged_versions(newest_pins(hosts, "image"), architecture_of(machine))

@@ -1,12 +1,10 @@
 """Writes the table of checks in docs/checks.md: python -m tools.check_table"""
 
-from pathlib import Path
-
 from k3prov.checks import ROLES
 from k3prov.deep.catalog import CHECKS as DEEP_CHECKS
+from tools.tables import DOCS, with_table
 
-PAGE = Path(__file__).resolve().parent.parent / "docs" / "checks.md"
-_START, _END = "<!-- python -m tools.check_table writes this table -->\n", "<!-- end of the table -->\n"
+PAGE = DOCS / "checks.md"
 
 
 def table() -> str:
@@ -25,8 +23,7 @@ def table() -> str:
 
 
 def page() -> str:
-    before, _, rest = PAGE.read_text().partition(_START)
-    return before + _START + table() + _END + rest.partition(_END)[2]
+    return with_table(PAGE, "tools.check_table", table())
 
 
 if __name__ == "__main__":

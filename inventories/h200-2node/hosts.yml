@@ -5,7 +5,7 @@ all:
   vars:
     ansible_become: true
     k3prov_hardware: h200
-    k3prov_recipe: kimi-k3-release
+    k3prov_recipe: kimi-k3-stable
     k3prov_strategy: tp_pp
     # The checkpoint's folder on each host. Without it, vLLM downloads into root's Hugging Face cache.
     # k3prov_model_path: /models/Kimi-K3

@@ -31,9 +31,9 @@ def changes_between(verbatim: Rendering, final: Rendering) -> tuple[Change, ...]
 
 
 def _settings(service: Service, skip: int) -> dict[str, Value]:
-    """Flags and variables in one mapping. The values of a flag that takes several are joined by spaces."""
+    """The image, flags and variables in one mapping. Several values of a flag are joined by spaces."""
     values: dict[str, list[str]] = {}
     for item in parse_flags(service.argv[skip:]):
         values.setdefault(item.label, []).extend(() if item.glue.isspace() else item.values)
     flags: dict[str, Value] = {label: " ".join(words) if words else True for label, words in values.items()}
-    return flags | service.env
+    return {"image": service.image} | flags | service.env

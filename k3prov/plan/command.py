@@ -75,9 +75,10 @@ class Command:
             reasons.append(why)
 
     def rewrite(self, old: Iterable[str], new: Flag | None, why: str) -> None:
-        """Puts `new` where the first of the flags `old` stands, whoever set them."""
+        """Puts `new` where the first of `old` stands, whoever set it, or else before the user's flags."""
         keys = set(old)
-        place = next((n for n, item in enumerate(self.flags) if item.key in keys), len(self.flags))
+        places = (n for among in (keys, self.users) for n, item in enumerate(self.flags) if item.key in among)
+        place = next(places, len(self.flags))
         flags = [item for item in self.flags if item.key not in keys]
         if new:
             flags.insert(place, new)

@@ -1,10 +1,24 @@
-"""What an image's name says about the vLLM inside."""
+"""Which vLLM an image holds: by its tag, and by its own word once it is staged.
+
+A build is a tag such as `v0.28.0-cu130`, `kimi-k3` or `nightly`, or a version such as `0.28.1rc1.dev516`.
+"""
 
 import re
+from collections.abc import Mapping
+from functools import cache
 
 from k3prov.errors import InputError
 
 ROUTER_IMAGE = "vllm/vllm-router:v0.1.17"
+
+Release = tuple[int, int, int]
+NEWEST_READ = (0, 36)  # the newest vLLM whose source the known issues were held against
+_FIRST_K3_BUILD = "kimi-k3"
+_FIRST_K3_RELEASE = (0, 27, 1)  # stands in for that build, whose commit is not public
+_FIRST_K3_VERSIONS = re.compile(r"0\.1\.dev192(53|62)\b")  # of its ROCm and its CUDA image
+# vLLM is at 0.x, and any other number is the image's own.
+_VERSION = re.compile(r"v?0\.([1-9][0-9]{1,2})(?:\.([0-9]{1,3}))?(?![0-9])(.*)", re.DOTALL)
+_PRERELEASE = re.compile(r"(^|[^a-z])(rc|dev|nightly)", re.IGNORECASE)
 
 AITER_FIRST = "AITER_SITUV2_A8W4"
 AITER_SWITCH = "VLLM_ROCM_USE_AITER_MOE_SITUV2_A8W4"
@@ -32,18 +46,53 @@ def brand_of(image: str) -> str | None:
     return "nvidia" if name == "vllm-openai" and not re.search("rocm|cpu", tag_of(image)) else None
 
 
+def build_of(image: str, staged_versions: Mapping[str, str]) -> str:
+    """An image that was built without git's tags calls itself 0.1, which says less than its tag may."""
+    version = staged_versions.get(image, "")
+    if _FIRST_K3_VERSIONS.match(version):
+        return _FIRST_K3_BUILD
+    return version if _VERSION.fullmatch(version) else tag_of(image)
+
+
 def is_first_k3_build(tag: str) -> bool:
-    return tag == "kimi-k3" or tag.startswith("kimi-k3-")
+    return tag == _FIRST_K3_BUILD or tag.startswith(f"{_FIRST_K3_BUILD}-")
 
 
-def _release(tag: str) -> tuple[int, int] | None:
-    match = re.match(r"v([0-9]{1,4})\.([0-9]{1,4})\.", tag)
-    return (int(match[1]), int(match[2])) if match else None
+@cache
+def release(build: str) -> Release | None:
+    """None for a nightly, or a build that does not say."""
+    if is_first_k3_build(build):
+        return _FIRST_K3_RELEASE
+    found = _VERSION.fullmatch(build)
+    return (0, int(found[1]), int(found[2] or 0)) if found and not _PRERELEASE.search(found[3]) else None
+
+
+@cache
+def oldest_possible(build: str) -> Release | None:
+    """A nightly's version follows the last tag on its branch, which may be releases behind."""
+    found = _VERSION.fullmatch(build)
+    if release(build) or not found:
+        return release(build)
+    return (0, int(found[1]), 0) if int(found[2] or 0) else (0, int(found[1]) - 1, 0)
+
+
+def kind_of(build: str) -> str:
+    """`kimi-k3`, `release` or `unknown`."""
+    return _FIRST_K3_BUILD if is_first_k3_build(build) else "release" if release(build) else "unknown"
+
+
+def doubt(build: str) -> str:
+    """Why it is not known whether a build has an issue, as a clause."""
+    if release(build):
+        return f"{build} is newer than any that k3prov knows"
+    if oldest_possible(build) or _PRERELEASE.search(build):
+        return f"{build} is a nightly or a prerelease, which may have the fix"
+    return f"{f'the tag {build}' if build else 'a digest'} does not say which version the image holds"
 
 
 def pads_experts_under_ep(tag: str, brand: str) -> bool:
     """vllm#51124 is fixed from 0.28 on, and only for NVIDIA. A build of unknown age is taken to pad."""
-    recent = tag.startswith(("latest", "nightly")) or (_release(tag) or (0, 0)) >= (0, 28)
+    recent = tag.startswith(("latest", "nightly")) or (oldest_possible(tag) or (0, 0)) >= (0, 28)
     return brand != "nvidia" or not recent
 
 
@@ -51,15 +100,13 @@ def aiter_variables(tag: str) -> tuple[str, ...]:
     """The variables that may pick AITER's MoE path in this build. A build ignores the others."""
     if is_first_k3_build(tag):
         return (AITER_FIRST,)
-    release = _release(tag)
-    if release is None:
+    known = release(tag)
+    if known is None:
         return AITER_VARIABLES
     # The recipe for 0.27.1 names the second variable, though that release still reads the first.
-    if release <= (0, 27):
+    if known < (0, 28):
         return (AITER_FIRST, AITER_SWITCH)
-    if release <= (0, 30):
-        return (AITER_SWITCH,)
-    return (AITER_CHOICE,) if release >= (0, 32) else (AITER_SWITCH, AITER_CHOICE)
+    return (AITER_SWITCH,) if known < (0, 31) else (AITER_CHOICE,)
 
 
 def aiter_env(tag: str, a8w4: bool) -> dict[str, str]:

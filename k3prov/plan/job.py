@@ -1,31 +1,34 @@
 """Settles what holds for the whole plan: the recipe, the checkpoint and the image."""
 
-import re
 from pathlib import Path
 
 from k3prov.inventory.settings import Settings
+from k3prov.plan.configs import parse_json
+from k3prov.plan.family import family_of, has_k3_size, precision_of
 from k3prov.plan.fit.config import shape_from
 from k3prov.plan.fit.folder import read_folder
 from k3prov.plan.fit.k3 import CHECKPOINT_BYTES, k3_shape
-from k3prov.plan.images import tag_of
+from k3prov.plan.images import build_of
 from k3prov.plan.seat import Job
 from k3prov.plan.site import ModelFiles, Site
 from k3prov.recipes import load_recipe, offers
 from k3prov.recipes.model import Variant
-
-_K3 = re.compile(r"(^|/)kimi-k3($|[-_/])", re.IGNORECASE)
 
 
 def make_job(settings: Settings, site: Site) -> Job:
     recipe = load_recipe(settings.recipe)
     variant = recipe.variant(settings.variant)
     profile = offers.profile_of(recipe, site.hardware)
-    own_image = offers.image(recipe, variant, profile)
-    image = settings.image or own_image
-    k3 = bool(_K3.search(recipe.model_id) or _K3.search(variant.checkpoint))
+    image = settings.image or offers.image(recipe, variant, profile)
     published = CHECKPOINT_BYTES.get(variant.checkpoint)
-    files = ModelFiles() if published else _files(settings, variant, site)
-    precision = _precision(variant) if k3 else variant.precision
+    files = _files(settings, variant, site)
+    config = parse_json((files.config or "").removeprefix("\ufeff")) or {}
+    family = family_of(config, (recipe.model_id, variant.checkpoint), bool(published))
+    precision = precision_of(config, variant) if family else variant.precision
+    if family and (published or has_k3_size(config)):
+        shape = k3_shape(precision, None if published else files.total_bytes)
+    else:
+        shape = shape_from(files, recipe.context_length)
     return Job(
         recipe=recipe,
         variant=variant,
@@ -33,18 +36,14 @@ def make_job(settings: Settings, site: Site) -> Job:
         profile=profile,
         interconnect=site.interconnect,
         image=image,
-        # A bare digest says nothing of its build, and most often pins the recipe's image.
-        build=tag_of(image) or tag_of(own_image),
-        k3=k3,
+        build=build_of(image, site.staged_versions),
+        k3=family is not None,
         precision=precision,
-        shape=k3_shape(precision, files.total_bytes) if k3 else shape_from(files, recipe.context_length),
+        shape=shape,
         checkpoint_bytes=published or files.total_bytes,
+        family=family,
+        staged_versions=site.staged_versions,
     )
-
-
-def _precision(variant: Variant) -> str:
-    """Of a K3 checkpoint, also where a recipe of one's own does not say."""
-    return variant.precision or ("nvfp4" if "nvfp4" in variant.checkpoint.lower() else "mxfp4")
 
 
 def _files(settings: Settings, variant: Variant, site: Site) -> ModelFiles:

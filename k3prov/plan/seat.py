@@ -1,5 +1,7 @@
 """A host's place in an engine: all that is known of it before its command is put together."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import NamedTuple
 
 from k3prov.hardware import Hardware
@@ -19,11 +21,13 @@ class Job(NamedTuple):
     profile: Profile
     interconnect: str
     image: str
-    build: str  # the tag that says which vLLM the image holds
+    build: str  # the tag or version that says which vLLM the image holds
     k3: bool
     precision: str
     shape: Shape | None
     checkpoint_bytes: int | None
+    family: str | None = None  # k3 or k3.1
+    staged_versions: Mapping[str, str] = MappingProxyType({})  # as Site has them
 
 
 class Seat(NamedTuple):

@@ -1,6 +1,6 @@
 """What a plan needs to know of the machines: set in the inventory, detected, or assumed offline."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from k3prov.hardware import Hardware
 
@@ -35,3 +35,4 @@ class Site:
     interconnect: str  # between the hosts of an engine: nvlink, rdma or tcp
     nodes: dict[str, Node]  # every host of the inventory
     model: ModelFiles = ModelFiles()
+    staged_versions: dict[str, str] = field(default_factory=dict)  # vLLM's, by the image as it is configured

@@ -2,13 +2,16 @@
 
 from functools import cache, lru_cache
 from pathlib import Path
+from typing import Any
 
 from k3prov.errors import InputError, nearest
 from k3prov.recipes import catalog
+from k3prov.recipes.document import read_document
+from k3prov.recipes.fields import Field
 from k3prov.recipes.model import Recipe
 from k3prov.recipes.parse import parse_recipe
 
-BUILT_IN = ("kimi-k3", "kimi-k3-release")
+BUILT_IN = ("kimi-k3", "kimi-k3-release", "kimi-k3-stable")
 
 
 def load_recipe(name_or_path: str | Path) -> Recipe:
@@ -34,7 +37,16 @@ def _not_found(name: str, error: Exception) -> InputError:
 @cache
 def _built_in(name: str) -> Recipe:
     root = catalog.open_document(catalog.DATA / f"{name}.yaml")
+    if base := root["extends"].text():
+        root = Field(_merged(read_document(catalog.DATA / f"{base}.yaml"), root.value), root.file)
     return parse_recipe(name, root, catalog.overlay(catalog.built_in_catalog(), root["catalog"]))
+
+
+def _merged(base: Any, over: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(over, dict)):
+        return over
+    both = base | {key: _merged(base.get(key), value) for key, value in over.items()}
+    return {key: value for key, value in both.items() if value is not None}
 
 
 @lru_cache(maxsize=32)

@@ -24,7 +24,7 @@ EXPANDING = {"PYTORCH_CUDA_ALLOC_CONF": "expandable_segments:True"}
         ("gb300", {"prefill": 6, "decode": 12}, {"replicas": 3, "verbatim": True}),
         ("b300", 1, {**RELEASE, "variant": "nvfp4"}),
         ("mi355x", 2, {"kv_cache_dtype": "fp8"}),
-        ("h200", 2, {"strategy": "tp_pp", "image": "vllm/vllm-openai:v0.27.1"}),
+        ("h200", 2, {"strategy": "tp_pp", "image": "vllm/vllm-openai:v0.28.0"}),
     ],
 )
 def test_sound_plans_pass(hardware, hosts, settings):
@@ -34,10 +34,10 @@ def test_sound_plans_pass(hardware, hosts, settings):
 @pytest.mark.parametrize(
     ("name", "hardware", "hosts", "settings"),
     [
-        ("dspark_pp", "b300", 2, {**PP, "features": ("spec_decoding",)}),
-        ("pp_image", "b300", 2, {"strategy": "tp_pp"}),
-        ("pp_image", "b300", 2, {**PP, "image": "mirror.example:5000/vllm:kimi-k3@sha256:ab"}),
-        ("pp_image", "b300", 2, {"strategy": "tp_pp", "verbatim": True}),
+        ("dspark_pp", "b300", 2, {**PP, "features": ("spec_decoding",), "image": "vllm-openai:v0.29.0"}),
+        ("pp_image", "h200", 2, {"strategy": "tp_pp"}),
+        ("pp_image", "h200", 2, {**PP, "image": "mirror.example:5000/vllm:kimi-k3@sha256:ab"}),
+        ("pp_image", "b300", 2, {**PP, "verbatim": True}),
         ("offload_pp", "b300", 2, {**PP, "kv_offload": "offloading_cpu"}),
         ("fp8_kv", "h200", 2, {"kv_cache_dtype": "fp8"}),
         ("fp8_kv", "mi355x", 1, {"extra_args": ("--kv_cache_dtype=fp8_e4m3",)}),

@@ -99,10 +99,17 @@ def test_sequences_that_fit():
     [
         ({}, {FIRST: "1"}),
         ({"aiter_a8w4": False}, {FIRST: "0"}),
-        ({"aiter_a8w4": False, "image": "mirror.example/rocm@sha256:ab"}, {FIRST: "0"}),
+        (
+            {"aiter_a8w4": False, "image": "mirror.example/rocm@sha256:ab"},
+            {FIRST: "0", SWITCH: "0", CHOICE: "a16w4"},
+        ),
         ({"recipe": RELEASE}, {FIRST: "1", SWITCH: "1"}),
         ({"recipe": RELEASE, "aiter_a8w4": False}, {FIRST: "0", SWITCH: "0"}),
         ({"image": "rocm:v0.28.0"}, {SWITCH: "1"}),
+        ({"image": "rocm:v0.31.0"}, {CHOICE: "a8w4"}),
+        ({"image": "rocm:nightly"}, {FIRST: "1", SWITCH: "1", CHOICE: "a8w4"}),
+        ({"recipe": "kimi-k3-stable"}, {CHOICE: "a8w4"}),
+        ({"recipe": "kimi-k3-stable", "image": "rocm:v0.29.0"}, {SWITCH: "1"}),
         ({"image": "rocm:v0.32.0"}, {CHOICE: "a8w4"}),
         ({"image": "rocm:v0.32.0", "aiter_a8w4": False}, {CHOICE: "a16w4"}),
         ({"image": "rocm:mine", "aiter_a8w4": True}, {FIRST: "1", SWITCH: "1", CHOICE: "a8w4"}),

@@ -118,6 +118,7 @@ def test_changes_are_exactly_the_difference_from_the_verbatim_plan(arguments):
         for name, service in services.items():
             old = flags(verbatim.hosts[host][name].argv) | verbatim.hosts[host][name].env
             new = flags(service.argv) | service.env
+            old["image"], new["image"] = verbatim.hosts[host][name].image, service.image
             difference |= {
                 (host, name, k, old.get(k), new.get(k)) for k in old | new if old.get(k) != new.get(k)
             }

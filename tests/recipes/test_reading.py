@@ -26,7 +26,7 @@ def load(tmp_path, content):
 
 
 def test_built_ins_name_their_checkpoints():
-    assert [load_recipe(name).checkpoint("default") for name in BUILT_IN] == ["moonshotai/Kimi-K3"] * 2
+    assert [load_recipe(name).checkpoint("default") for name in BUILT_IN] == ["moonshotai/Kimi-K3"] * 3
     assert load_recipe("kimi-k3-release").checkpoint("nvfp4") == "RedHatAI/Kimi-K3-NVFP4"
 
 

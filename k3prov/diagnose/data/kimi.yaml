@@ -15,7 +15,7 @@ k3-mamba-blocks:
 k3-pp-index-fill:
   says: ["index_fill_(): Expected dtype int64 for index"]
   cause: Under pipeline parallelism, model runner V2 of the first K3 image indexes its state with 32-bit integers.
-  fix: Move to an image with vLLM pull request 50327, as in k3prov_recipe kimi-k3-release, or leave pipeline parallelism. Patching in a cast corrupts the state.
+  fix: Move to vLLM 0.28 or newer, as in k3prov_recipe kimi-k3-stable, or leave pipeline parallelism. Patching in a cast corrupts the state.
 k3-pp-kv-offload-crash:
   says: [cuMemcpyBatchAsync failed at index]
   cause: A copy of KV blocks to CPU memory went out of bounds. It is reported where pipeline stages size their offload buffers differently.

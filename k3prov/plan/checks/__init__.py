@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from k3prov.findings import Finding
-from k3prov.plan.checks import k3, memory, parallel, recipe, settings
+from k3prov.plan.checks import memory, parallel, recipe, settings
+from k3prov.plan.issues.findings import launch_issues
 from k3prov.plan.launch import Launch
 
 EVERY_MODEL = (
@@ -22,7 +23,6 @@ EVERY_MODEL = (
     parallel.interconnect,
     settings.headless,
     settings.allocator,
-    settings.nvlink_allreduce,
     settings.internal_port,
     settings.json_values,
     settings.kv_transfer,
@@ -31,17 +31,9 @@ EVERY_MODEL = (
     settings.context_length,
     settings.cache_type,
     settings.image_brand,
+    launch_issues,
 )
-K3_ONLY = (
-    k3.tp_size,
-    k3.pipeline,
-    k3.fp8_cache,
-    k3.nvfp4,
-    k3.attention_backends,
-    k3.expert_backends,
-    memory.states,
-    k3.lmcache,
-)
+K3_ONLY = (memory.states,)
 
 
 def check_launch(launch: Launch) -> list[Finding]:

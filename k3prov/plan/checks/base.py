@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from k3prov.findings import Finding
+from k3prov.plan.launch import Launch
 
 Findings = Iterator[Finding]
 
@@ -12,6 +13,7 @@ FINDING_IDS = frozenset(
         *("fit", "hardware", "strategy", "minimum", "feature", "offload", "placeholder"),
         *("parallel", "interconnect", "setting", "uniform", "ports", "router", "api_key", "groups"),
         *("tp_size", "pp_image", "dspark_pp", "offload_pp", "fp8_kv", "backend", "certificate"),
+        *("version", "unverified", "nixl_pp", "headroom", "aiter", "autotune"),
     )
 )
 
@@ -22,3 +24,12 @@ def fail(name: str, found: str, need: str, fix: str) -> Finding:
 
 def warn(name: str, found: str, need: str, fix: str) -> Finding:
     return Finding(None, name, "warn", found, need, fix)
+
+
+def undo(launch: Launch, key: str) -> str:
+    """How to be rid of a flag or variable, by who set it."""
+    if key in launch.users or any(name.startswith(key + ".") for name in launch.users):
+        return f"Remove {key} from k3prov_extra_{'args' if key.startswith('-') else 'env'}."
+    if launch.seat.settings.verbatim:
+        return "Unset k3prov_verbatim, so that the site rules apply."
+    return f"Override {key} in k3prov_extra_{'args' if key.startswith('-') else 'env'}."

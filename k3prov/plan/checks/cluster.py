@@ -9,6 +9,7 @@ from k3prov.access import keyed, tls
 from k3prov.inventory.model import Inventory
 from k3prov.plan.checks.base import Findings, fail, warn
 from k3prov.plan.fit.estimate import wanted_context
+from k3prov.plan.issues.findings import pool_issues
 from k3prov.plan.launch import Launch
 from k3prov.plan.services import Engines, Rendering, servers_of
 from k3prov.recipes import offers
@@ -46,13 +47,7 @@ def uniform(engines: Engines) -> Findings:
 def pools_agree(engines: Engines) -> Findings:
     """Decode takes over prefill's cache as it stands."""
     heads = [launches[0] for launches in engines.values() if launches[0].seat.disaggregated]
-    types = {(head.value("--kv-cache-dtype") or "auto").removesuffix("_e4m3") for head in heads}
-    if len({name.replace("bfloat16", "auto") for name in types}) > 1:
-        found, fix = (
-            f"caches of type {' and '.join(sorted(types))}",
-            "Set k3prov_kv_cache_dtype for both pools.",
-        )
-        yield fail("plan.uniform", found, "one type in prefill and decode", fix)
+    yield from pool_issues(heads)
     lengths = sorted({length for head in heads if (length := wanted_context(head))})
     if len(lengths) > 1:
         found = f"contexts of {lengths[0]:,} and {lengths[-1]:,} tokens"

@@ -5,21 +5,13 @@ import re
 from k3prov.findings import Finding
 from k3prov.plan import configs, images
 from k3prov.plan.checks.base import Findings, fail, warn
+from k3prov.plan.checks.base import undo as undo
 from k3prov.plan.fit.estimate import wanted_context
+from k3prov.plan.issues.findings import launch_issues
 from k3prov.plan.launch import Launch
-from k3prov.plan.rules.network import FUSED_ALLREDUCE, tp_leaves_nvlink
 
 _ID = "plan.setting"
 _CACHE_TYPES = re.compile(r"auto|b?float16|(fp8|nvfp4)(_\w+)?|(int[48]|[a-z]+quant)_\w+")
-
-
-def undo(launch: Launch, key: str) -> str:
-    """How to be rid of a flag or variable, by who set it."""
-    if key in launch.users or any(name.startswith(key + ".") for name in launch.users):
-        return f"Remove {key} from k3prov_extra_{'args' if key.startswith('-') else 'env'}."
-    if launch.seat.settings.verbatim:
-        return "Unset k3prov_verbatim, so that the site rules apply."
-    return f"Override {key} in k3prov_extra_{'args' if key.startswith('-') else 'env'}."
 
 
 def _bad(launch: Launch, key: str, found: str, need: str) -> Finding:
@@ -50,13 +42,7 @@ def allocator(launch: Launch) -> Findings:
 
 
 def nvlink_allreduce(launch: Launch) -> Findings:
-    if not tp_leaves_nvlink(launch):
-        return
-    need, key = "off between hosts without NVLink, where it hangs (vllm#51986)", "--compilation-config"
-    if configs.is_true(launch.env.get(name := "VLLM_ALLREDUCE_USE_FLASHINFER")):
-        yield _bad(launch, name, f"{name}={launch.env[name]}", need)
-    if configs.is_true(configs.lookup(configs.read(launch, key), FUSED_ALLREDUCE)):
-        yield _bad(launch, key, f"{FUSED_ALLREDUCE} is true", need)
+    return launch_issues(launch, "allreduce-variable-kept", "allreduce-fusion-kept")
 
 
 def internal_port(launch: Launch) -> Findings:

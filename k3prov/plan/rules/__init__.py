@@ -1,7 +1,8 @@
 """Site rules: what k3prov adds to a recipe. Each is a function that edits one host's launch."""
 
+from k3prov.plan.issues.corrections import correct
 from k3prov.plan.launch import Launch
-from k3prov.plan.rules import k3, memory, network, serving
+from k3prov.plan.rules import memory, network, serving
 
 EVERY_MODEL = (
     serving.split_glued_flags,
@@ -16,21 +17,13 @@ EVERY_MODEL = (
     network.no_fixed_internal_port,
     network.listen_on_ipv6,
     network.nvlink_between_hosts,
-    network.no_nvlink_allreduce,
     network.rdma_ports,
     network.peermem_fallback,
     network.kv_transfer_transport,
+    correct,
 )
-# The order counts: trtllm_moe_for_tp fills what mega_moe empties, and each memory rule builds on the last.
+# Each builds on the last.
 K3_ONLY = (
-    k3.all2all_backend,
-    k3.mega_moe,
-    k3.trtllm_moe_for_tp,
-    k3.fp8_prefill_query,
-    k3.no_tail_fusion_on_hopper,
-    k3.one_attention_backend,
-    k3.flashmla_on_hopper,
-    k3.aiter_variable_of_image,
     memory.hopper_headroom,
     memory.context_that_fits,
     memory.sequences_that_fit,

@@ -1,6 +1,7 @@
 """Rules for every model, about how hosts reach one another."""
 
-from k3prov.plan import configs
+from k3prov.plan.issues.corrections import correct
+from k3prov.plan.issues.rows import issues
 from k3prov.plan.launch import Launch
 
 FUSED_ALLREDUCE = "pass_config.fuse_allreduce_rms"
@@ -28,16 +29,11 @@ def nvlink_between_hosts(launch: Launch) -> None:
 
 
 def tp_leaves_nvlink(launch: Launch) -> bool:
-    hardware = launch.job.hardware
-    off_nvlink = hardware.brand == "nvidia" and launch.seat.link in ("rdma", "tcp")
-    return off_nvlink and launch.parallel.tp > hardware.gpus
+    return issues()["allreduce-between-hosts"].applies(launch)
 
 
 def no_nvlink_allreduce(launch: Launch) -> None:
-    if tp_leaves_nvlink(launch):
-        why = "FlashInfer's all-reduce hangs between hosts that share no NVLink (vllm#51986)."
-        launch.set_env("VLLM_ALLREDUCE_USE_FLASHINFER", "0", why)
-        configs.put(launch, "--compilation-config", FUSED_ALLREDUCE, False, why)
+    correct(launch, "allreduce-between-hosts")
 
 
 def _nccl_may_use_rdma(launch: Launch) -> bool:

@@ -1,0 +1,64 @@
+"""What each name that can move, a tag or a branch, stands for. Every host keeps a copy."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from k3prov import paths
+from k3prov.errors import InputError
+from k3prov.facts import Facts
+from k3prov.facts.deployed import Deployed
+
+FORMAT = 1
+Kind = Literal["image", "weights"]
+KINDS: tuple[Kind, ...] = ("image", "weights")
+
+
+@dataclass(frozen=True)
+class Pins:
+    serial: int = 0  # of the hosts' copies the highest counts, so one that was away changes nothing
+    values: dict[str, str] = field(default_factory=dict)
+
+    def updated(self, values: Mapping[str, str]) -> "Pins":
+        merged = self.values | dict(values)
+        return self if merged == self.values else Pins(self.serial + 1, merged)
+
+    def dumps(self) -> str:
+        return json.dumps({"format": FORMAT, "serial": self.serial, "pins": self.values}, indent=2) + "\n"
+
+
+def pins_file(kind: Kind) -> str:
+    return f"{paths.NOTES}/{kind}-pins.json"
+
+
+def pins_on(deployed: Deployed, kind: Kind) -> Pins:
+    """A copy that is missing or damaged counts for nothing, and the next stage writes it again."""
+    try:
+        data = json.loads(deployed.notes[f"{kind}-pins"])
+        if data["format"] > FORMAT:
+            raise InputError(f"{pins_file(kind)} has format {data['format']}, from a newer k3prov.")
+        return Pins(int(data["serial"]), {name: str(value) for name, value in data["pins"].items()})
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return Pins()
+
+
+def newest_pins(hosts: Iterable[Facts], kind: Kind) -> Pins:
+    copies = (pins_on(facts.deployed, kind) for facts in hosts if isinstance(facts.deployed, Deployed))
+    return max(copies, key=lambda pins: pins.serial, default=Pins())
+
+
+def version_key(image_id: str) -> str:
+    """Among the images' pins, that of the vLLM version in an image. By ID, so that it outlasts a rollback."""
+    return f"vllm in {image_id}"
+
+
+def staged_versions(pins: Pins, architecture: str) -> dict[str, str]:
+    """By the image as it is configured."""
+    ids = {
+        key.removesuffix(f" {architecture}"): found[1]
+        for key, pin in pins.values.items()
+        if key.endswith(f" {architecture}") and (found := re.search(r"\bid (\S+)", pin))
+    }
+    return {image: version for image, own in ids.items() if (version := pins.values.get(version_key(own)))}

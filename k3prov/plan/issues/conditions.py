@@ -1,0 +1,120 @@
+"""Whether a launch meets a row's conditions. known.yaml explains how they are written."""
+
+import re
+from collections.abc import Callable, Iterable
+from fnmatch import fnmatchcase
+from functools import cache
+from typing import NamedTuple
+
+from k3prov.plan import configs, images
+from k3prov.plan.fit.estimate import wanted_context
+from k3prov.plan.launch import Launch
+from k3prov.recipes.flags import canonical
+
+_COMPARISON = re.compile(r"([<>])([0-9.]+)")
+
+
+class Condition(NamedTuple):
+    subject: str  # one of FACTS, a flag, a key in a flag's JSON, or a variable
+    patterns: tuple[str, ...]  # of which one must match
+
+    def holds(self, launch: Launch) -> bool:
+        values = values_of(launch, self.subject)
+        return any(_matches(pattern, values) for pattern in self.patterns)
+
+
+def all_hold(conditions: Iterable[Condition], launch: Launch) -> bool:
+    return all(condition.holds(launch) for condition in conditions)
+
+
+def attention_backend(launch: Launch) -> str:
+    named = launch.value("--attention-backend") or configs.read(launch, "--attention-config").get("backend")
+    return str(named or "").upper()
+
+
+def _attention_backends(launch: Launch) -> tuple[object, ...]:
+    return (
+        attention_backend(launch),
+        configs.read(launch, "--attention-config").get("mla_prefill_backend"),
+        configs.read(launch, "--speculative-config").get("attention_backend"),
+    )
+
+
+def _draft(launch: Launch) -> str:
+    """The method of speculative decoding and its model, as far as the flags name them."""
+    config = configs.read(launch, "--speculative-config")
+    named = (config.get(key) or launch.value(f"--spec-{key}") for key in ("method", "model"))
+    return " ".join(str(name) for name in named if name)
+
+
+def _connectors(launch: Launch) -> tuple[object, ...]:
+    """A MultiConnector holds others."""
+    config = configs.read(launch, "--kv-transfer-config")
+    inner = configs.lookup(config, "kv_connector_extra_config.connectors")
+    found = [config, *(inner if isinstance(inner, list) else ())]
+    return tuple(one.get("kv_connector") for one in found if isinstance(one, dict))
+
+
+def _gpu(launch: Launch) -> tuple[object, ...]:
+    hardware = launch.job.hardware
+    return hardware.name, hardware.gfx, hardware.generation, hardware.brand
+
+
+# Each gives a value, or several names for one.
+FACTS: dict[str, Callable[[Launch], object]] = {
+    "model": lambda launch: launch.job.family,
+    "weights": lambda launch: launch.job.precision,
+    "weights_path": lambda launch: launch.seat.settings.model_path or launch.job.variant.checkpoint,
+    "gpu": _gpu,
+    "image": lambda launch: launch.job.image,
+    "build": lambda launch: images.kind_of(launch.job.build),
+    "pool": lambda launch: launch.seat.pool,
+    "link": lambda launch: launch.seat.link,
+    "tp": lambda launch: launch.parallel.tp,
+    "pp": lambda launch: launch.parallel.pp,
+    "dep": lambda launch: launch.parallel.ep and launch.parallel.dp > 1,
+    "tp_spans_hosts": lambda launch: launch.parallel.tp > launch.job.hardware.gpus,
+    "context": wanted_context,
+    "cache_type": lambda launch: launch.value("--kv-cache-dtype") or "auto",
+    "attention": attention_backend,
+    "any_attention": _attention_backends,
+    "draft": _draft,
+    "connector": _connectors,
+    "user_sets": lambda launch: tuple(sorted(launch.users)),
+}
+
+
+def is_subject(name: str) -> bool:
+    return name in FACTS or name.startswith("--") or name.isupper()
+
+
+def values_of(launch: Launch, subject: str) -> tuple[str, ...]:
+    """Empty where the subject is not set."""
+    if subject in FACTS:
+        value = FACTS[subject](launch)
+    else:
+        value = _flag(launch, subject) if subject.startswith("-") else launch.env.get(subject)
+    values = value if isinstance(value, tuple) else (value,)
+    return tuple(str(one) for one in values if one not in (None, ""))
+
+
+def _flag(launch: Launch, name: str) -> object:
+    key, _, path = name.partition(".")
+    if path:
+        return configs.lookup(configs.read(launch, key), path)
+    found = launch.find(canonical(key))
+    if found is None:
+        return next((True for dotted in launch.dotted if dotted.startswith(f"{key}.")), None)
+    return found.values[0] if found.values else not found.negated
+
+
+@cache
+def _matches(pattern: str, values: tuple[str, ...]) -> bool:
+    if pattern in ("set", "unset"):
+        return bool(values) == (pattern == "set")
+    if pattern in ("on", "off"):
+        return any(configs.is_true(value) == (pattern == "on") for value in values)
+    if bound := _COMPARISON.fullmatch(pattern):
+        numbers = (float(value) for value in values if re.fullmatch(r"[0-9]*\.?[0-9]+|[0-9]+\.", value))
+        return any(n > float(bound[2]) if bound[1] == ">" else n < float(bound[2]) for n in numbers)
+    return any(fnmatchcase(value.lower(), pattern.lower()) for value in values)

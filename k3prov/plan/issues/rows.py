@@ -1,0 +1,100 @@
+"""The rows of known.yaml, as values."""
+
+import re
+from functools import cache
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from k3prov.plan import images
+from k3prov.plan.issues.conditions import Condition, all_hold, is_subject
+from k3prov.plan.launch import Launch
+from k3prov.recipes.document import read_document
+
+FILE = Path(__file__).parent / "known.yaml"
+Conditions = tuple[Condition, ...]
+
+
+class Versions(NamedTuple):
+    """The releases of vLLM that have an issue."""
+
+    first: images.Release = (0, 0, 0)
+    fixed: images.Release | None = None
+
+    def include(self, build: str) -> bool | None:
+        """None where the build does not tell."""
+        oldest, exact = images.oldest_possible(build), images.release(build)
+        if self.fixed and oldest and oldest >= self.fixed:
+            return False
+        if exact is None or exact[:2] > images.NEWEST_READ:
+            return None
+        return exact >= self.first
+
+    def __str__(self) -> str:
+        first, fixed = (".".join(map(str, (one or ())[:2])) for one in self)
+        if self.fixed:
+            return f"from {first}, before {fixed}" if any(self.first) else f"before {fixed}"
+        newest = ".".join(map(str, images.NEWEST_READ))
+        return f"{first} to {newest}" if any(self.first) else f"up to {newest}"
+
+
+class Issue(NamedTuple):
+    name: str
+    happens: str
+    sources: tuple[str, ...]
+    when: Conditions = ()
+    any: tuple[Conditions, ...] = ()
+    unless: tuple[Conditions, ...] = ()
+    vllm: Versions | None = None  # None where the version has no bearing
+    pools_differ: str | None = None
+    correct: dict[str, str | None] | None = None
+    refuse: str | None = None  # the finding's id, as is `warn`
+    warn: str | None = None
+    found: str = ""
+    need: str = ""
+    fix: str = ""
+    remove: str | None = None
+
+    def applies(self, launch: Launch) -> bool:
+        """Also where the build may have the issue."""
+        return (
+            all_hold(self.when, launch)
+            and (self.vllm is None or self.vllm.include(launch.job.build) is not False)
+            and (not self.any or any(all_hold(choice, launch) for choice in self.any))
+            and not any(all_hold(exception, launch) for exception in self.unless)
+        )
+
+    @property
+    def explanation(self) -> str:
+        return f"{self.happens.removesuffix('.')} ({', '.join(self.sources)})."
+
+
+@cache
+def issues() -> dict[str, Issue]:
+    return {name: _issue(name, row) for name, row in read_document(FILE).items()}
+
+
+def _issue(name: str, row: dict[str, Any]) -> Issue:
+    parsed: dict[str, Any] = {
+        "sources": tuple(row["sources"]),
+        "when": _conditions(row.get("when", {})),
+        "any": tuple(map(_conditions, row.get("any", ()))),
+        "unless": tuple(map(_conditions, row.get("unless", ()))),
+        "vllm": _versions(row["vllm"]) if "vllm" in row else None,
+    }
+    return Issue(name, **(row | parsed))
+
+
+def _conditions(given: dict[str, str | list[str]]) -> Conditions:
+    if unknown := [subject for subject in given if not is_subject(subject)]:
+        raise ValueError(f"{FILE.name}: {unknown[0]} is no fact, flag or variable")
+    return tuple(
+        Condition(subject, (patterns,) if isinstance(patterns, str) else tuple(patterns))
+        for subject, patterns in given.items()
+    )
+
+
+def _versions(text: str) -> Versions:
+    found = re.fullmatch(r"all|(?:>=0\.(\d+))? ?(?:<0\.(\d+))?", text)
+    if not (found and text):
+        raise ValueError(f"{FILE.name}: {text!r} is no range of versions")
+    return Versions((0, int(found[1] or 0), 0), (0, int(found[2]), 0) if found[2] else None)
