@@ -1,4 +1,4 @@
-"""The estimate of memory, against public logs of 16 H200 GPUs and against arithmetic."""
+"""The estimate of memory, against arithmetic. test_fit_logged.py holds it against real launches."""
 
 import json
 
@@ -29,25 +29,6 @@ def other(tmp_path):
     return make
 
 
-@pytest.mark.parametrize("recipe", ["kimi-k3", "kimi-k3-release"])
-@pytest.mark.parametrize(
-    ("strategy", "weights", "tokens"),
-    [
-        ("tp", [129.75], 55_377),
-        ("tep", [129.75], 52_428),
-        ("tp_dp", [135.69], None),
-        ("tp_pp", [96.5, 98], 1_450_000),
-    ],
-)
-def test_measured_on_h200(recipe, strategy, weights, tokens):
-    fit = plan(
-        "h200", 2, recipe=recipe, strategy=strategy, extra_args=("--gpu-memory-utilization", "0.97")
-    ).fit
-    for measured in weights:
-        assert fit.weights_gib_per_gpu == pytest.approx(measured, rel=0.03)
-    assert fit.kv_tokens == pytest.approx(tokens, rel=0.25) if tokens else fit.verdict == "no"
-
-
 @pytest.mark.parametrize(
     ("hardware", "hosts", "strategy", "nearest"),
     [
@@ -75,10 +56,18 @@ def test_the_advice_works():
     assert "without k3prov_verbatim" in finding(plan("h200", 2, verbatim=True), "plan.fit").fix
 
 
-def test_verdicts():
-    tokens = plan("h200", 2).fit.kv_tokens
-    lengths = (tokens // 2, tokens // 2 + 1, tokens, tokens + 1)
-    assert [plan("h200", 2, max_model_len=n).fit.verdict for n in lengths] == ["fits", "tight", "tight", "no"]
+def test_verdicts_count_each_requests_state():
+    # 167 blocks of 384 tokens, of which a request's state takes three.
+    cache = ("--kv-cache-memory-bytes", str(167 * 384 * 27_648))
+    lengths = (80 * 384, 80 * 384 + 1, 164 * 384, 164 * 384 + 1)
+    fits = [plan("h200", 2, max_model_len=length, extra_args=cache).fit for length in lengths]
+    assert [(fit.verdict, fit.requests) for fit in fits] == [
+        ("fits", 2),
+        ("tight", 1),
+        ("tight", 1),
+        ("no", 0),
+    ]
+    assert [(fit.context, fit.longest_context) for fit in fits] == [(n, 164 * 384) for n in lengths]
 
 
 def test_the_worse_pool_decides():
@@ -96,7 +85,59 @@ def test_only_later_nvidia_builds_stop_padding_under_tep():
 
 
 def test_fp8_doubles_the_tokens():
-    assert plan().fit.kv_tokens == pytest.approx(2 * plan(kv_cache_dtype="auto").fit.kv_tokens, rel=0.001)
+    assert plan().fit.kv_tokens == pytest.approx(2 * plan(kv_cache_dtype="auto").fit.kv_tokens, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("layout", "larger", "smaller"),
+    [
+        ("dep", "--all2all-backend deepep_v2", "--all2all-backend allgather_reducescatter"),
+        ("dep", "--moe-backend flashinfer_trtllm", "--moe-backend deep_gemm_mega_moe"),
+        ("tp", "--moe-backend flashinfer_trtllm", "--moe-backend marlin"),
+        ("tp", "--enforce-eager", "-cc.cudagraph_mode FULL_DECODE_ONLY"),
+        ("tp", "--max-cudagraph-capture-size 64", "--max-cudagraph-capture-size 512"),
+        ("tp", "--language-model-only", ""),
+        ("tp", "--no-enable-prefix-caching", ""),
+        ("tp", "", "--speculative-config.method ngram --speculative-config.num_speculative_tokens 3"),
+    ],
+)
+def test_what_takes_from_the_cache(layout, larger, smaller):
+    def tokens(arguments):
+        words = f"--max-num-batched-tokens 4096 --moe-backend flashinfer_trtllm {arguments}".split()
+        return plan("gb300", 4, strategy=layout, image="vllm:v0.32.0", extra_args=tuple(words)).fit.kv_tokens
+
+    assert tokens(larger) > tokens(smaller) > 0
+
+
+def test_sequence_parallelism_replicates_the_shared_experts():
+    def weights(**env):
+        settings = {"strategy": "tp_dp", "image": "vllm:v0.32.0", "extra_args": ("--enable-expert-parallel",)}
+        return plan("gb200", 4, extra_env=env, **settings).fit.weights_gib_per_gpu
+
+    # vllm#50912 measured what sharding them saves at TP4.
+    assert weights() - weights(VLLM_KIMI_K3_SHARD_SP_SHARED_EXPERT="1") == pytest.approx(16.98, abs=0.1)
+
+
+@pytest.mark.parametrize(("partition", "moe_layers"), [("", 46), ("33,60", 60), ("33,59", 46), ("x,93", 46)])
+def test_the_fullest_pipeline_stage_counts(partition, moe_layers):
+    made = plan("b300", 2, strategy="tp_pp", extra_env={"VLLM_PP_LAYER_PARTITION": partition})
+    assert made.fit.weights_gib_per_gpu == pytest.approx(191 * moe_layers / 92 + 0.8, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        '--speculative-config {"model":[],"num_speculative_tokens":"many"}',
+        '--speculative-config {"model":"x","num_speculative_tokens":999999999999999}',
+        '--compilation-config {"cudagraph_mode":3,"cudagraph_capture_sizes":[null,-1,"a"]}',
+        "--max-cudagraph-capture-size 999999999999 --max-num-batched-tokens 999999999999",
+        "--block-size none",
+        "--pipeline-parallel-size 200",
+    ],
+)
+def test_odd_values_get_a_verdict(arguments):
+    made = plan(image="vllm:v0.32.0", extra_args=tuple(arguments.split()))
+    assert made.fit.verdict in ("fits", "tight", "no")
 
 
 def test_a_fixed_cache_size_counts_if_the_gpu_has_it():

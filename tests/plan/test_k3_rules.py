@@ -123,6 +123,6 @@ def test_aiter_variable_of_image(settings, expected):
 
 def test_k3_is_known_by_its_model_id(tmp_path):
     made = plan(recipe=write_recipe(tmp_path, {"model_id": "moonshotai/Kimi-K3"}))
-    assert (args(made)["--moe-backend"], made.fit.verdict) == ("flashinfer_trtllm", "fits")
+    assert (args(made)["--moe-backend"], made.fit.weights_gib_per_gpu) == ("flashinfer_trtllm", 191.8)
     other = plan(recipe=write_recipe(tmp_path, {"model_id": "moonshotai/Kimi-K30"}))
     assert ("--moe-backend" in args(other), other.fit.verdict) == (False, "unknown")

@@ -65,5 +65,5 @@ def test_secrets_stay_out_of_env():
 def test_decode_context_parallelism_on_two_trays(settings):
     made, usual = plan(recipe="kimi-k3-release", **settings), plan(recipe="kimi-k3-release")
     assert "8" in (args(made, "n2").get("--decode-context-parallel-size"), args(made, "n2").get("-dcp"))
-    assert made.fit.kv_tokens == pytest.approx(8 * usual.fit.kv_tokens, rel=0.001)
+    assert 7 < made.fit.kv_tokens / usual.fit.kv_tokens < 8  # it does not divide the KDA state
     assert not ids(made)

@@ -1,97 +1,118 @@
-"""What a launch puts on each GPU, and what is left for the cache."""
+"""What a launch puts on each GPU, and what is left for the cache, after vLLM's gpu_worker.py."""
 
-import math
+from functools import lru_cache
 from typing import NamedTuple
 
-from k3prov.plan import numbers
-from k3prov.plan.fit.shape import GIB, Shape
-from k3prov.plan.images import pads_experts_under_ep
-from k3prov.plan.launch import Launch, Parallel
+from k3prov.plan.fit.blocks import blocks_of
+from k3prov.plan.fit.options import (
+    DEFAULT_BATCH,
+    DEFAULT_SEQUENCES,
+    DEFAULT_UTILIZATION,
+    Options,
+    options_of,
+    sequences,
+    wanted_context,
+)
+from k3prov.plan.fit.overhead import overhead_bytes, runtime_bytes
+from k3prov.plan.fit.shape import GIB
+from k3prov.plan.fit.weights import staged_bytes, weight_bytes
+from k3prov.plan.launch import Launch
 from k3prov.plan.model import Fit
 
+__all__ = [
+    "DEFAULT_BATCH",
+    "DEFAULT_SEQUENCES",
+    "DEFAULT_UTILIZATION",
+    "SHORTEST_CONTEXT",
+    "Room",
+    "estimate",
+    "fit_of",
+    "room_of",
+    "sequences",
+    "severity",
+    "wanted_context",
+]
+
 SHORTEST_CONTEXT = 2048  # a cache that holds less serves nothing of use
-DEFAULT_BATCH = 8192
-DEFAULT_UTILIZATION = 0.92
-DEFAULT_SEQUENCES = 1024
 
 _DRIVER_BYTES = 0.6 * GIB  # an H200 reports 140.4 GiB, and offers 139.8
-# Together these give the 4.4 GiB that TP16 on H200 leaves to neither weights nor cache.
-_RUNTIME_BYTES = 3.5 * GIB
-_ACTIVATIONS = 16  # BF16 hidden states for each batched token
+_CONTEXT_BYTES = 2 * GIB  # of which 137.8 are free when vLLM starts to count
 
 
 class Room(NamedTuple):
-    """Of one GPU, in the pipeline stage with the most layers."""
+    """Bytes are of one GPU, in the worst pipeline stage. Counts are of one data-parallel rank."""
 
     budget: float
     weights: float
     cache: float  # negative by as much as is lacking
-    tokens: int  # that one data-parallel rank can cache
+    tokens: int  # vLLM's "GPU KV cache size": its concurrency times the context
     states: int | None  # requests whose fixed state fits, in a model that has one
+    blocks: int = 0
+    longest: int = 0  # the context of which one request fits
+    staged: float = 0  # what the loader holds beside the weights
+    free_while_loading: float = 0  # beside the weights, whatever the utilization
+
+    @property
+    def loader_overflows(self) -> bool:
+        """The weights fit, but not with the loader's shards."""
+        return self.weights < self.budget and self.staged > max(self.free_while_loading, 0)
 
 
 def room_of(launch: Launch) -> Room | None:
-    shape, hardware = launch.job.shape, launch.job.hardware
-    if shape is None or not hardware.gpu_mib:
-        return None
-    parallel = launch.parallel
-    stage = math.ceil(shape.layers / parallel.pp) / shape.layers
-    weights = stage * _weights(shape, parallel, pads_experts_under_ep(launch.job.build, hardware.brand))
-    weights = max(weights - float(launch.value("--cpu-offload-gb") or 0) * GIB, 0)
-    batch = numbers.amount(launch.value("--max-num-batched-tokens") or str(DEFAULT_BATCH))
-    used = weights + _RUNTIME_BYTES + batch * shape.hidden * 2 * _ACTIVATIONS
-
-    memory = hardware.gpu_mib * 2**20 - _DRIVER_BYTES
-    if fixed := launch.value("--kv-cache-memory-bytes"):
-        # vLLM then takes that much, whatever the utilization, and fails if the GPU has less.
-        budget, cache = memory, float(numbers.amount(fixed))
-        if used + cache > memory:
-            cache = memory - used - cache
-    else:
-        budget = memory * float(launch.value("--gpu-memory-utilization") or DEFAULT_UTILIZATION)
-        cache = budget - used
-
-    share = stage if shape.pp_divides_cache else 1
-    values = shape.latent_values + shape.head_values * math.ceil(shape.kv_heads / parallel.tp)
-    token = share * values * (1 if launch.fp8_cache else 2) / parallel.dcp
-    state = share * shape.state_bytes / parallel.tp
-    tokens = max(int((cache - state) / token), 0)
-    return Room(budget, weights, cache, tokens, max(int(cache / state), 0) if state else None)
+    options = options_of(launch)
+    return estimate(options) if options else None
 
 
-def _weights(shape: Shape, parallel: Parallel, pads_tep: bool) -> float:
-    """Experts are spread over TP and DP together: whole under EP, and else in slices."""
-    ways = parallel.tp * parallel.dp
-    if parallel.ep and shape.experts:
-        share, slices = math.ceil(shape.experts / ways) / shape.experts, parallel.tp if pads_tep else 1
-    else:
-        share, slices = 1 / ways, ways
-    padding = max(1, shape.narrowest_expert * slices / (shape.expert_width or 1))
-    return shape.expert_bytes * share * padding + shape.sharded_bytes / parallel.tp + shape.replicated_bytes
+@lru_cache(maxsize=256)  # every rule and check of every host asks
+def estimate(options: Options) -> Room:
+    memory = options.hardware.gpu_mib * 2**20 - _DRIVER_BYTES
+    budget = memory if options.fixed_cache else memory * options.utilization
+    weights = [weight_bytes(options, stage) for stage in options.stages]
+    caches = [
+        _cache(options, budget - own - overhead_bytes(options, stage))
+        for stage, own in zip(options.stages, weights, strict=True)
+    ]
+    layout = blocks_of(options)
+    blocks = max(int(min(cache / size for cache, size in zip(caches, layout.stage_bytes, strict=True))), 0)
+    longest = layout.longest(blocks)
+    # A request's state counts against its context, so a shorter context makes for fewer KV tokens.
+    context = min(options.context or options.shape.context, longest)
+    return Room(
+        budget=budget,
+        weights=max(weights),
+        cache=min(caches),
+        tokens=blocks * context // layout.per_request(context) if context else 0,
+        states=blocks // layout.running if layout.running else None,
+        blocks=blocks,
+        longest=longest,
+        staged=staged_bytes(options),
+        free_while_loading=memory - _CONTEXT_BYTES - runtime_bytes(options) - max(weights),
+    )
 
 
-def wanted_context(launch: Launch) -> int | None:
-    """None where vLLM is to take whatever fits."""
-    given = launch.value("--max-model-len")
-    if given:
-        return numbers.context(given)
-    return launch.job.shape.context if launch.job.shape else None
-
-
-def sequences(launch: Launch) -> int:
-    return numbers.amount(launch.value("--max-num-seqs") or str(DEFAULT_SEQUENCES))
+def _cache(options: Options, left: float) -> float:
+    """vLLM takes a fixed size whatever the utilization, and fails if the GPU has less."""
+    if not options.fixed_cache:
+        return left
+    return options.fixed_cache if options.fixed_cache <= left else left - options.fixed_cache
 
 
 def fit_of(launch: Launch) -> Fit:
     room, shape = room_of(launch), launch.job.shape
-    limit = sequences(launch) if launch.value("--max-num-seqs") else None
     if room is None or shape is None:
+        limit = sequences(launch) if launch.value("--max-num-seqs") else None
         return Fit(context=wanted_context(launch), max_num_seqs=limit)
-    wanted = wanted_context(launch) or max(min(shape.context, room.tokens), SHORTEST_CONTEXT)
-    verdict = "no" if room.tokens < wanted else "tight" if room.tokens < 2 * wanted else "fits"
-    longest = min(room.tokens, max(shape.context, wanted))
-    weights = round(room.weights / GIB, 1)
-    return Fit(verdict, weights, room.tokens, longest, wanted, room.tokens // wanted, sequences(launch))
+    context = wanted_context(launch) or max(min(shape.context, room.longest), SHORTEST_CONTEXT)
+    requests = 0 if room.loader_overflows else room.tokens // context if context <= room.longest else 0
+    return Fit(
+        verdict=("no", "tight", "fits")[min(requests, 2)],
+        weights_gib_per_gpu=round(room.weights / GIB, 1),
+        kv_tokens=room.tokens,
+        longest_context=min(room.longest, max(shape.context, context)),
+        context=context,
+        requests=requests,
+        max_num_seqs=sequences(launch),
+    )
 
 
 def severity(fit: Fit) -> tuple[int, int]:

@@ -1,6 +1,6 @@
 """The shape of Kimi K3."""
 
-from k3prov.plan.fit.shape import GIB, Shape
+from k3prov.plan.fit.shape import GIB, Draft, Hybrid, Shape
 
 CHECKPOINT_BYTES = {"moonshotai/Kimi-K3": 1_560_936_091_448, "RedHatAI/Kimi-K3-NVFP4": 1_645_900_000_000}
 
@@ -11,6 +11,29 @@ _LATENT = 512 + 64  # the compressed key and value, and the part that carries th
 _BITS = {"mxfp4": 4 + 8 / 32, "nvfp4": 4 + 8 / 16}
 # Solved from the logs of TP16 and TP8 x DP2. Their sum is the checkpoint less its experts.
 _SHARDED, _REPLICATED = 95.0 * GIB, 11.55 * GIB
+
+_HYBRID = Hybrid(
+    attention_layers=(*range(3, _LAYERS, 4), _LAYERS - 1),
+    dense_layers=1,
+    state_heads=96,
+    state_head_size=128,
+    conv_width=3,
+    experts_per_token=16,
+    expert_input=_EXPERT_INPUT,
+    vocabulary=163_840,
+    shared_expert_bytes=(_LAYERS - 1) * 3 * 7168 * 2 * _EXPERT_WIDTH * 2,  # two a layer, in BF16
+    vision_bytes=0.82 * GIB,
+    shards=96,
+)
+# Both published DSpark drafts hold 4.8 GB beside the embeddings, which they share with the target.
+# With its buffers, Inferact's took about 3 GiB of each GPU at TP8, on MI355X and on B300.
+_MLA_DRAFT = Draft(layers=5, sharded_bytes=3.8 * GIB, replicated_bytes=2.4 * GIB)
+_WINDOWED_DRAFT = _MLA_DRAFT._replace(window=2048)
+
+
+def k3_draft(model: str) -> Draft:
+    """An unknown draft is taken to be like Inferact's, which needs the more cache of the two."""
+    return _WINDOWED_DRAFT if "speculator.dspark" in model.lower() else _MLA_DRAFT
 
 
 def k3_shape(precision: str, total_bytes: int | None) -> Shape | None:
@@ -35,6 +58,5 @@ def k3_shape(precision: str, total_bytes: int | None) -> Shape | None:
         narrowest_expert=256,
         latent_values=_MLA_LAYERS * _LATENT,
         state_bytes=434e6,
-        # PP2 was measured with half the cache that a split of the layers would give.
-        pp_divides_cache=False,
+        hybrid=_HYBRID,
     )

@@ -25,8 +25,11 @@ EVERY_MODEL = (
 # Each builds on the last.
 K3_ONLY = (
     memory.hopper_headroom,
-    memory.context_that_fits,
+    memory.hopper_limits,
     memory.sequences_that_fit,
+    memory.context_that_fits,
+    memory.loader_that_fits,
+    memory.loader_beside_a_draft,
 )
 
 

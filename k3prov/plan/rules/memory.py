@@ -1,39 +1,127 @@
-"""Rules for Kimi K3, about asking for no more memory than the GPUs have."""
+"""Rules for Kimi K3, about asking for the memory that the GPUs have.
 
-from k3prov.plan.fit.estimate import DEFAULT_SEQUENCES as DEFAULT_SEQUENCES
-from k3prov.plan.fit.estimate import SHORTEST_CONTEXT, room_of, wanted_context
-from k3prov.plan.fit.estimate import sequences as sequences
+A changed value restarts an engine, so each rule acts only where it must, and picks from few round values.
+"""
+
+from k3prov.plan.fit.blocks import blocks_of
+from k3prov.plan.fit.estimate import SHORTEST_CONTEXT, estimate, room_of
+from k3prov.plan.fit.options import DEFAULT_SEQUENCES as DEFAULT_SEQUENCES
+from k3prov.plan.fit.options import MEGA_MOE, Options, options_of, sequences, wanted_context
+from k3prov.plan.fit.shape import GIB
 from k3prov.plan.launch import Launch
 
-_HOPPER_CONTEXT = 32_768  # what the later recipe serves on Hopper
-_TRUSTED = 0.8  # of the estimated cache, since the estimate may be a fifth too high
+_TRUSTED = 0.75  # of the estimated cache, which leaves room for more than twice the largest error seen
+# What the later recipes serve on Hopper, where TP16 leaves under 2 GiB of cache.
+_HOPPER_CONTEXT, _HOPPER_SEQUENCES = 32_768, 5
+# The published launches of TP8 x PP2 on H200 (mnmehta/kimi-k3), which ran out of memory at more.
+_ROOMY_UTILIZATION = 0.9
+_ROOMY_SEQUENCES = 256
+_LARGEST_GRAPH = 512  # tokens in a decode step that vLLM captures on Hopper
+
+
+def loader_has_no_known_cure(launch: Launch) -> bool:
+    """InferenceX gave this layout up when it failed to load (bc21aac81), and tried no other loader."""
+    return _on_small_blackwell(launch, "TP2 x DEP8")
+
+
+def _on_small_blackwell(launch: Launch, layout: str) -> bool:
+    return launch.job.hardware.name in ("gb200", "b200") and str(launch.parallel) == layout
+
+
+def loader_that_fits(launch: Launch) -> None:
+    room = room_of(launch)
+    if room and room.loader_overflows and not loader_has_no_known_cure(launch):
+        why = (
+            f"fastsafetensors holds {room.staged / GIB:.0f} GiB of shards on each GPU while it loads, "
+            f"and the weights leave {max(room.free_while_loading, 0) / GIB:.0f} GiB."
+        )
+        launch.set("--load-format", "auto", why=why)
+
+
+def loader_beside_a_draft(launch: Launch) -> None:
+    """The estimate leaves room here, but InferenceX found none (d59888609)."""
+    options = options_of(launch)
+    at_risk = options and options.staged_shards and options.draft and options.moe_backend != MEGA_MOE
+    if at_risk and _on_small_blackwell(launch, "TP4 x DEP4"):
+        why = "With a draft model, fastsafetensors is reported to run out of memory in this layout."
+        launch.set("--load-format", "auto", why=why)
 
 
 def hopper_headroom(launch: Launch) -> None:
     room = room_of(launch) if launch.job.hardware.generation == "hopper" else None
-    if room and room.tokens < _HOPPER_CONTEXT:
+    if room and room.longest < _HOPPER_CONTEXT:
         why = "The recipe's values leave next to no cache on Hopper. These are from its later revision."
         if float(launch.value("--gpu-memory-utilization") or 0) < 0.97:
             launch.set("--gpu-memory-utilization", 0.97, why=why)
         launch.set("--max-num-batched-tokens", 4096, why=why)
 
 
+def hopper_limits(launch: Launch) -> None:
+    """Raises the limits that the recipe sets for TP16's sake. P/D pools are tuned, and must agree."""
+    if launch.job.hardware.generation != "hopper" or launch.seat.disaggregated:
+        return
+    short = wanted_context(launch) == _HOPPER_CONTEXT and "--max-model-len" not in launch.users
+    few = sequences(launch) == _HOPPER_SEQUENCES and "--max-num-seqs" not in launch.users
+    options = options_of(launch, _ROOMY_SEQUENCES if few else None)
+    if options is None or not (short or few):
+        return
+    if "--gpu-memory-utilization" not in launch.users:
+        options = options._replace(utilization=min(options.utilization, _ROOMY_UTILIZATION))
+    context, limit = _roomy_limits(options)
+    if context <= _HOPPER_CONTEXT:
+        return
+    why = "The recipe's limit is for TP16, which leaves next to no cache. This layout has room for"
+    if short:
+        launch.set("--max-model-len", context, why=f"{why} two requests of this length.")
+    if few and limit > _HOPPER_SEQUENCES:
+        launch.set("--max-num-seqs", limit, why=f"{why} this many.")
+    if options.utilization < float(launch.value("--gpu-memory-utilization") or 0):
+        why = "Long prompts and the CUDA graphs of more sequences need memory outside vLLM's budget."
+        launch.set("--gpu-memory-utilization", options.utilization, why=why)
+
+
+def _roomy_limits(options: Options) -> tuple[int, int]:
+    """The context of which two requests fit, and the number of short requests that do."""
+    layout, blocks = blocks_of(options), int(estimate(options).blocks * _TRUSTED)
+    context = min(layout.longest(blocks // 2), options.shape.context)
+    held = blocks // (layout.per_request(SHORTEST_CONTEXT) - layout.reserved + layout.running)
+    in_a_step = min(options.batch, _LARGEST_GRAPH) // options.step_tokens
+    return _power_of_two(context), _power_of_two(min(held, in_a_step, _ROOMY_SEQUENCES))
+
+
+def _power_of_two(limit: int) -> int:
+    return 1 << limit.bit_length() >> 1
+
+
 def context_that_fits(launch: Launch) -> None:
     room, wanted = room_of(launch), wanted_context(launch)
-    if room and wanted and SHORTEST_CONTEXT <= room.tokens < wanted:
-        why = f"The cache holds about {room.tokens:,} tokens, and vLLM will not start with a longer context."
-        launch.set("--max-model-len", safe_context(room.tokens), why=why)
+    if room and wanted and SHORTEST_CONTEXT <= room.longest < wanted:
+        why = f"The cache holds about {room.longest:,} tokens, and vLLM will not start with a longer context."
+        launch.set("--max-model-len", safe_context(room.longest), why=why)
 
 
 def safe_context(tokens: int) -> int:
     """A round length, 2^n or 1.5 x 2^n, that leaves a margin."""
-    trusted = max(int(tokens * _TRUSTED), SHORTEST_CONTEXT)
-    step = 1 << (trusted.bit_length() - 2)
-    return trusted // step * step
+    return _round_down(max(int(tokens * _TRUSTED), SHORTEST_CONTEXT))
+
+
+def _round_down(limit: int) -> int:
+    step = max(_power_of_two(limit) // 2, 1)
+    return limit // step * step
 
 
 def sequences_that_fit(launch: Launch) -> None:
+    """vLLM will not start with more sequences than blocks. Short of that, requests just wait."""
     room = room_of(launch)
-    if room and room.states and room.tokens and sequences(launch) > room.states:
-        why = f"Each running request keeps a KDA state, and the cache holds about {room.states:,} of them."
-        launch.set("--max-num-seqs", room.states, why=why)
+    if room is None or sequences(launch) <= room.blocks * _TRUSTED or "--max-num-seqs" in launch.users:
+        return
+    limit = sequences(launch)
+    while limit := _round_down(limit - 1):
+        # Sequences take memory themselves, so each limit has its own estimate.
+        options = options_of(launch, limit)
+        if options and limit <= (estimate(options).states or 0):
+            why = (
+                "vLLM will not start with more sequences than cache blocks. The KDA states of this many fit."
+            )
+            launch.set("--max-num-seqs", limit, why=why)
+            return
