@@ -19,7 +19,7 @@ from k3prov.recipes.flags import parse_flags
 
 _NAMED = 3
 _LARGEST_ENGINE = 18  # hosts, as in an NVL72 rack
-_LATER_RECIPE = "kimi-k3-release"
+_LATER_RECIPE = "kimi-k3-stable"
 
 
 def fit_finding(launch: Launch, inventory: Inventory, site: Site) -> Finding | None:

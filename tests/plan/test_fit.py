@@ -47,8 +47,8 @@ def test_what_cannot_fit_is_refused_with_what_can(recipe, hardware, hosts, strat
 
 
 def test_the_advice_works():
-    assert "k3prov_recipe: kimi-k3-release" in finding(plan("h100", 4), "plan.fit").fix
-    assert not ids(plan("h100", 4, recipe="kimi-k3-release", strategy="tp_pp"))
+    assert "k3prov_recipe: kimi-k3-stable" in finding(plan("h100", 4), "plan.fit").fix
+    assert not ids(plan("h100", 4, recipe="kimi-k3-stable", strategy="tp_pp"))
     assert (
         "Set k3prov_max_model_len to 32768" in finding(plan("h200", 2, max_model_len=10**5), "plan.fit").fix
     )

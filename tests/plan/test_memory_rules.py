@@ -7,7 +7,7 @@ import pytest
 from tests.plan.clusters import args, finding, ids, plan
 
 RELEASE, QUEUE = "kimi-k3-release", "VLLM_FASTSAFETENSORS_QUEUE_SIZE"
-PP2 = {"recipe": RELEASE, "strategy": "tp_pp", "image": "vllm/vllm-openai:v0.32.0"}
+PP2 = {"recipe": "kimi-k3-stable", "strategy": "tp_pp"}
 FAST = ("--load-format", "fastsafetensors")
 
 

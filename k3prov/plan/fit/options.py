@@ -171,10 +171,11 @@ def _graph_share(launch: Launch) -> float:
     """Before 0.29, the model runner that K3 uses captures its graphs outside the budget."""
     if not configs.is_true(launch.env.get("VLLM_MEMORY_PROFILER_ESTIMATE_CUDAGRAPHS", "1")):
         return 0
-    if release := images.release(launch.job.build):
-        return release >= (0, 29)
+    build = launch.job.build
+    if build in ("nightly", "latest") or (images.oldest_possible(build) or (0, 0)) >= (0, 29):
+        return 1
     # A pinned nightly may be from either side of that release, and the middle halves the worst error.
-    return 1 if launch.job.build in ("nightly", "latest") else 0.5
+    return 0 if images.release(build) else 0.5
 
 
 def _staged_shards(launch: Launch) -> int:
