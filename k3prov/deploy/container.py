@@ -10,6 +10,7 @@ from k3prov.deploy.image import image_word
 from k3prov.deploy.secret_files import takes_secrets as takes_secrets
 from k3prov.deploy.weights import folders_to_make as folders_to_make
 from k3prov.deploy.weights import weights_folder as weights_folder
+from k3prov.facts.limits import Memlock
 from k3prov.facts.runtime import Runtime
 from k3prov.inventory.model import Host
 from k3prov.plan.model import Service
@@ -111,6 +112,8 @@ def _limits(cluster: Cluster, host: Host, service: Service) -> Iterator[tuple[st
         limits = (_GPU_ULIMITS if cluster.planned()[0].hardware.brand != "cpu" else {}) | open_files
     elif limits:
         limits = limits | open_files
+    if limits and "nproc" not in limits and runtime_of(cluster, host.name).name == "podman":
+        limits = limits | _processes(cluster, host.name)
     yield from (("--ulimit", f"{name}={value}") for name, value in limits.items())
     yield "--pids-limit", "-1"
 
@@ -119,3 +122,14 @@ def _open_files(cluster: Cluster, host: str) -> str:
     """A container that asks for more than the host allows does not start."""
     allowed = cluster.facts[host].open_files if host in cluster.facts else None
     return str(allowed if isinstance(allowed, int) and 0 < allowed < _OPEN_FILES else _OPEN_FILES)
+
+
+def _processes(cluster: Cluster, host: str) -> dict[str, str]:
+    """With any --ulimit, Podman asks for a million processes too, and fails if it may not raise a limit."""
+    facts = cluster.facts.get(host)
+    if not facts or not isinstance(facts.max_processes, int) or facts.max_processes < 1:
+        return {}
+    if isinstance(facts.memlock, Memlock) and facts.memlock.can_raise:
+        return {}
+    # Down to a power of two, since the kernel derives it from the memory that it finds at each boot.
+    return {"nproc": str(1 << (facts.max_processes.bit_length() - 1))}

@@ -12,7 +12,7 @@ from k3prov.facts.daemons import Daemon, FabricManager, read_daemons, read_fabri
 from k3prov.facts.deployed import Deployed, read_deployed
 from k3prov.facts.image_store import ImageStore, read_image_store
 from k3prov.facts.images import read_images
-from k3prov.facts.limits import Memlock, read_memlock, read_open_files
+from k3prov.facts.limits import Memlock, read_memlock, read_open_files, read_processes
 from k3prov.facts.memory import Space, read_memory, read_shm
 from k3prov.facts.network import Listener, Network, read_listeners, read_network, read_own_name
 from k3prov.facts.nvidia import DriverFiles, Imex, Nvidia, read_driver_files, read_imex, read_nvidia
@@ -65,6 +65,7 @@ class Facts:
     nft: str | Unread = field(default_factory=lambda: Unread("it was not read", absent=True))  # its version
     answers: dict[str, Answer] = field(default_factory=dict)  # by service, where the probe also asked
     open_files: int | Unread = field(default_factory=lambda: Unread("it was not read", absent=True))
+    max_processes: int | Unread = field(default_factory=lambda: Unread("it was not read", absent=True))
 
 
 def read_facts(recording: Recording, model: str, model_path: str | None) -> Facts:
@@ -86,6 +87,7 @@ def read_facts(recording: Recording, model: str, model_path: str | None) -> Fact
         cdi=attempt("the CDI spec", lambda: read_cdi(recording)),
         memlock=attempt("the limits", lambda: read_memlock(recording)),
         open_files=attempt("the limits", lambda: read_open_files(recording)),
+        max_processes=attempt("the limits", lambda: read_processes(recording)),
         driver_files=read_driver_files(recording),
         nvlinks=attempt("nvidia-smi's list of links", lambda: read_nvlinks(recording)),
         xids=attempt("the kernel's log", lambda: read_xids(recording)),

@@ -1,4 +1,4 @@
-"""How much memory a process may lock, and how many files it may open."""
+"""How much memory a process may lock, and how many files and processes it may have."""
 
 import re
 from dataclasses import dataclass
@@ -34,6 +34,11 @@ def read_memlock(recording: Recording) -> Memlock:
 def read_open_files(recording: Recording) -> int:
     """systemd's own hard limit, which it has raised as far as the host allows."""
     return _limits(recording.file(manifest.INIT_LIMITS), "open files")[1]
+
+
+def read_processes(recording: Recording) -> int:
+    """systemd's own hard limit on a user's processes."""
+    return _limits(recording.file(manifest.INIT_LIMITS), "processes")[1]
 
 
 def _limits(text: str, resource: str = "locked memory") -> list[int]:

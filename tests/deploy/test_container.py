@@ -123,6 +123,24 @@ def test_no_container_asks_for_more_files_than_the_host_allows(allowed, asked):
         assert open_files(command(hosts, service, replicas=2)) == [f"nofile={asked}"]
 
 
+@pytest.mark.parametrize(
+    ("runtime", "can_raise", "ulimits", "asked"),
+    [
+        ("podman", False, None, ["nproc=65536"]),
+        ("podman", False, {"nproc": 900}, ["nproc=900"]),
+        ("podman", False, {}, []),
+        ("podman", True, None, []),
+        ("docker", False, None, []),
+    ],
+)
+def test_podman_is_kept_from_asking_for_more_processes_than_it_may(runtime, can_raise, ulimits, asked):
+    hosts = machines("b300", 1)
+    hosts["n1"].files[manifest.INIT_LIMITS] += "Max processes    96345    96345    processes\n"
+    hosts["n1"].files[manifest.INIT_STATUS] = f"CapBnd:\t000001fff{'f' if can_raise else 'e'}ffffff\n"
+    limits = values(command(hosts, ulimits=ulimits, runtime=runtime), "--ulimit")
+    assert [limit for limit in limits if limit.startswith("nproc=")] == asked
+
+
 def test_the_users_limits_keep_or_replace_the_one_on_files():
     hosts = machines("b300", 2)
     assert values(command(hosts, ulimits={"memlock": -1}), "--ulimit") == ["memlock=-1", "nofile=524288"]
