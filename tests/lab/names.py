@@ -32,9 +32,14 @@ HF_CACHE = "/root/.cache/huggingface"
 VLLM_ENV = "/opt/k3prov-lab/vllm"
 VLLM_CONTAINER_ARGS = ("--volume", f"{VLLM_ENV}:{VLLM_ENV}:ro")
 
+# On hosts that were booted with the vision model.
+VISION_MODEL_ID = "HuggingFaceTB/SmolVLM-256M-Instruct"
+VISION_MODEL_PATH = "/srv/models/SmolVLM-256M-Instruct"
+
 # On the machine.
 SOURCE = Path(__file__).resolve().parent
 RECIPE = SOURCE / "recipes" / "smollm2.yaml"
+VISION_RECIPE = SOURCE / "recipes" / "smolvlm.yaml"
 
 
 def lab_dir() -> Path:
