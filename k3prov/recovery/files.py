@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from functools import cache
 from importlib import resources
 
@@ -9,6 +10,7 @@ from k3prov import paths
 from k3prov.cluster import Cluster
 from k3prov.deploy import units
 from k3prov.plan.model import Service
+from k3prov.recipes.flags import canonical
 from k3prov.recovery.on_host import config
 from k3prov.recovery.on_host.web import authority
 from k3prov.report.text import engine_title
@@ -16,6 +18,7 @@ from k3prov.report.text import engine_title
 FOLDER = paths.service_folder(paths.WATCHDOG)
 NOTE = f"{paths.NOTES}/{paths.WATCHDOG}.json"
 KEPT_LOGS = "/var/log/k3prov"
+STALL_S = 180
 
 
 def watchdog_files(cluster: Cluster, host: str) -> dict[str, str]:
@@ -45,7 +48,7 @@ def watchdog_config(cluster: Cluster, host: str) -> config.Config:
         server=_server(services[0]),
         ready_timeout=settings.ready_timeout,
         interval=settings.watchdog_interval,
-        stall=settings.watchdog_stall,
+        stall=settings.watchdog_stall or _stall(cluster, host),
         backoff=settings.watchdog_backoff,
         restarts=settings.watchdog_restarts,
         note=NOTE,
@@ -54,6 +57,7 @@ def watchdog_config(cluster: Cluster, host: str) -> config.Config:
         gpus=None if site.hardware.brand == "cpu" else site.hardware.brand,
         imex=cluster.uses_nvlink(host),
         rdma_ports=list(site.nodes[host].rdma_ports) if cluster.uses_rdma(host) else [],
+        stats="--disable-log-stats" not in map(canonical, services[0].argv),
     )
 
 
@@ -61,6 +65,15 @@ def _engine_services(cluster: Cluster, host: str) -> list[Service]:
     """The rank, then its helpers."""
     own = (service for service in cluster.services(host).values() if service.engine)
     return sorted(own, key=lambda service: service.name != "vllm")
+
+
+def _stall(cluster: Cluster, host: str) -> int:
+    """No metric moves during a step, so the watchdog allows one as long as any rank of the launch does."""
+    limits = [STALL_S]
+    for peer in cluster.peers(host):
+        with suppress(KeyError, ValueError):
+            limits.append(int(cluster.services(peer)["vllm"].env["VLLM_EXECUTE_MODEL_TIMEOUT_SECONDS"]))
+    return max(limits)
 
 
 def _launch(cluster: Cluster, host: str) -> str:

@@ -83,3 +83,24 @@ def test_status_reads_the_note():
     assert (found.reason, found.waiting, found.logs) == ("n2: gone", None, note.logs)
     assert recovery_of(Deployed({}, units, None, {"watchdog": "{"})) is None
     assert recovery_of(Deployed({}, {}, None, {"watchdog": note.dumps()})) is None
+
+
+@pytest.mark.parametrize(
+    ("settings", "seconds"),
+    [
+        ({}, 180),
+        ({"strategy": "tp_pp"}, 1800),
+        ({"strategy": "tp_pp", "watchdog_stall": 180}, 180),
+        ({"extra_env": {"VLLM_EXECUTE_MODEL_TIMEOUT_SECONDS": 900}}, 900),
+        ({"extra_env": {"VLLM_EXECUTE_MODEL_TIMEOUT_SECONDS": 0}}, 180),
+        ({"extra_env": {"VLLM_EXECUTE_MODEL_TIMEOUT_SECONDS": "long"}}, 180),
+    ],
+)
+def test_a_step_may_take_as_long_as_the_launch_allows_unless_the_user_says_otherwise(settings, seconds):
+    cluster = cluster_of(machines("h200", 2), recipe="kimi-k3-release", **settings)
+    assert [watchdog_config(cluster, host).stall for host in ("n1", "n2")] == [seconds] * 2
+
+
+def test_it_knows_when_the_metrics_say_nothing():
+    clusters = (cluster_of(machines("b300", 1), extra_args=own) for own in ([], ["--disable_log_stats"]))
+    assert [watchdog_config(cluster, "n1").stats for cluster in clusters] == [True, False]

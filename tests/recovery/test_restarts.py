@@ -203,13 +203,22 @@ def test_a_rank_that_is_restarted_alone_takes_the_others_along(world):
     assert "restarted alone" in hosts[0].note.reason
 
 
-def test_a_watchdog_with_new_files_disturbs_nothing_and_still_recovers(world):
-    hosts = world.serving("n1", "n2")
-    for host in hosts:
-        host.config = replace(host.config, launch="renamed")
-        host.watch()
-        world.run(40)
-    assert starts(hosts) == [1, 1]
+@pytest.mark.parametrize("names", [["renamed"], ["renamed", "A"]], ids=["upgrade", "and-rollback"])
+@pytest.mark.parametrize("order", [(0, 1, 2), (2, 1, 0), (1, 0, 2)])
+@pytest.mark.parametrize(("hybrid", "busy"), [(False, False), (True, False), (True, True)])
+def test_a_watchdog_with_new_files_disturbs_nothing_and_still_recovers(world, hybrid, busy, order, names):
+    """Another k3prov may hash the same launch differently, and its watchdogs arrive host by host."""
+    hosts = world.serving(*TRIO, hybrid=hybrid)
+    world.busy = busy
+    for name in names:
+        for index in order:
+            hosts[index].config = replace(hosts[index].config, launch=name)
+            hosts[index].watch()
+            world.run(400)
+    assert starts(hosts) == [1, 1, 1]
+    assert {(host.note.served, host.note.waiting) for host in hosts} == {(names[-1], "")}
+    assert hosts[0].note.sane == names[-1]
+    world.busy = False
     hosts[1].kill()
     world.run(30)
     assert serves(hosts)

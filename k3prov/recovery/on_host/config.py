@@ -29,6 +29,7 @@ class Config:
     gpus: str | None = None  # nvidia or amd
     imex: bool = False
     rdma_ports: list[str] = field(default_factory=list)
+    stats: bool = True  # false under --disable-log-stats
 
     @property
     def addresses(self) -> dict[str, str]:

@@ -15,10 +15,12 @@ PROMPT = "The capital of Italy is Rome. The capital of Japan is Tokyo. The capit
 _TOKENS = 8
 _METRICS_TIMEOUT_S = 5
 _DEGENERATE = re.compile(r"(\S)\1{4}|\ufffd")
-# The Rust frontend lacks the first. No counter moves during a long chunked prefill, but the cache fills.
+# Older Rust frontends lack the first. No counter moves during a long chunked prefill, but the cache fills.
 _PROGRESS = "iteration_tokens_total_count|generation_tokens_total|prompt_tokens_total|kv_cache_usage_perc"
 _SAMPLE = re.compile(rf"^vllm:({_PROGRESS}|request_success_total)(\{{.*\}})? +(\S+)", re.MULTILINE)
 _ENGINE = re.compile(r'[{,]engine="([0-9]+)"')
+# The Rust frontend of vLLM 0.27 says this with status 500. Later ones, and Python's, answer 400.
+_NO_SUCH_RANK = re.compile(r"data parallel rank [0-9]+ is out of range")
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Progress:
         default_factory=list
     )  # for each data-parallel rank, text that changes as it works
     completed: bool = False  # some client's request has ended well
+    labels: list[int] = field(default_factory=list)  # the number of each of `ranks` in the whole engine
+    rust: bool = False  # the page is in OpenMetrics, which only the Rust frontend sends unasked
 
 
 def read_progress(page: str) -> Progress:
@@ -40,7 +44,12 @@ def read_progress(page: str) -> Progress:
             found = _ENGINE.search(labels)
             rank = int(found[1]) if found else 0
             ranks[rank] = " ".join(sorted([*ranks.get(rank, "").split(), f"{name}={value}"]))
-    return Progress([ranks[rank] for rank in sorted(ranks)], completed)
+    numbers = sorted(ranks)
+    return Progress([ranks[rank] for rank in numbers], completed, numbers, page.rstrip().endswith("# EOF"))
+
+
+def is_wrong_rank(error: str) -> bool:
+    return bool(_NO_SUCH_RANK.search(error))
 
 
 def is_right(text: str) -> bool:
@@ -67,7 +76,7 @@ class Engine:
         return read_progress(page) if status else None
 
     def ask(self, rank: int | None) -> Canary:
-        """`rank` counts among the data-parallel ranks behind this server."""
+        """`rank` is a data-parallel rank, as this server numbers them. None leaves the choice to it."""
         canary = Canary()
         threading.Thread(target=self._complete, args=(canary, rank), daemon=True).start()
         return canary

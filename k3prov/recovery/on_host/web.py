@@ -18,6 +18,7 @@ from .config import Config
 from .note import Note, parse_note
 
 NO_ANSWER = 0
+OVERLOADED = (429, 503)
 _PEER_TIMEOUT_S = 3
 _LARGEST_BODY = 32 << 20
 _IP_FREEBIND = 15

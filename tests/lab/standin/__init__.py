@@ -22,6 +22,9 @@ Slow requests. Tokens are spread over the time. The engine steps meanwhile, so a
     --max-num-seqs N       Further requests wait their turn.
 
 A prompt has one token for each word, also at `/tokenize`. `--max-model-len` refuses a longer request,
-and `ignore_eos` fills `max_tokens`. `/metrics` has the counters and gauges in `scheduler.METRICS`;
-with STANDIN_FRONTEND=rust it lacks `vllm:iteration_tokens_total_count`, as vLLM's Rust frontend does.
+and `ignore_eos` fills `max_tokens`. `/metrics` has the counters and gauges in `scheduler.METRICS`, for each
+data-parallel rank behind the server, by its global number. `X-data-parallel-rank` counts from 0, unless:
+    VLLM_USE_RUST_FRONTEND=1   The header takes the global number, and `/metrics` ends in `# EOF`.
+    STANDIN_FRONTEND=rust      The same, as in vLLM 0.27: a wrong rank is a 500, and there is no
+                               `vllm:iteration_tokens_total_count`.
 """

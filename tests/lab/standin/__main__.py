@@ -31,7 +31,7 @@ def main() -> None:
     options = parse(sys.argv[1:])
     place, address = locate(options)
     fault = _fault(options, place.host_rank)
-    server = None if place.headless else Server(options)
+    server = None if place.headless else Server(options, place)
     log(f"Initializing a V1 LLM engine (stand-in) with config: model={options.model!r}")
     engine = Follower(place, address) if place.first else Head(place, address)
     _load(options, fault)

@@ -1,7 +1,6 @@
 """Running requests in turn, and the figures that /metrics gives about them."""
 
 import contextlib
-import json
 import os
 import threading
 import time
@@ -62,14 +61,7 @@ class Scheduler:
             step()
             self.count(iterations=1)
 
-    def metrics(self, model: str) -> str:
-        """Return the page for Prometheus."""
+    def figures(self) -> dict[str, float]:
+        """Return the counters, and the share of the cache that is in use."""
         with self._counting:
-            values = {**self.counts, "kv_cache_usage": min(1.0, self.counts["cached"] / kv_tokens())}
-        label = f'{{engine="0",model_name={json.dumps(model)}}}'
-        rust = os.environ.get("STANDIN_FRONTEND") == "rust"
-        return "".join(
-            f"{metric}{label} {float(values.get(name, 0))}\n"
-            for metric, name in METRICS.items()
-            if not (rust and name == "iterations")
-        )
+            return {**self.counts, "kv_cache_usage": min(1.0, self.counts["cached"] / kv_tokens())}

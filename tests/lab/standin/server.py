@@ -9,6 +9,8 @@ from http.server import BaseHTTPRequestHandler
 from typing import Any
 
 from .completions import Completion, prompt_tokens
+from .frontend import Frontend, RankError
+from .layout import Place
 from .log import log
 from .nixl import SideChannel
 from .options import Options
@@ -27,13 +29,13 @@ class Server(socketserver.ThreadingTCPServer):
     engine: Head | Follower
     side_channel: SideChannel | None
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, place: Place) -> None:
         """Bind the port."""
         address = (options.text("--host", "0.0.0.0"), options.number("--port", 8000))
         super().__init__(address, Handler, bind_and_activate=False)
         self.server_bind()
         self.options = options
-        self.scheduler = Scheduler(options.number("--max-num-seqs", 1024))
+        self.frontend = Frontend(options, place)
         self.fault: str | None = None
 
     def serve(self, engine: Head | Follower, side_channel: SideChannel | None) -> None:
@@ -51,16 +53,17 @@ class Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
     server: Server
+    scheduler: Scheduler  # of the rank that takes the present request
 
     def do_GET(self) -> None:
         """Serve the routes that only read."""
         if self._refused():
             return
-        names, counts = self.server.options.served_names, self.server.scheduler.counts
+        names, counts = self.server.options.served_names, self.server.frontend.counts
         if self.path == "/health":
             self._send(200, "text/plain", "")
         elif self.path == "/metrics":
-            self._send(200, "text/plain; version=0.0.4", self.server.scheduler.metrics(names[0]))
+            self._send(200, "text/plain; version=0.0.4", self.server.frontend.metrics(names[0]))
         elif self.path == "/v1/models":
             card = {"object": "model", "created": 0, "owned_by": "vllm", "root": self.server.options.model}
             card["max_model_len"] = self.server.options.max_model_len
@@ -85,6 +88,8 @@ class Handler(BaseHTTPRequestHandler):
                 self._set_fault(json.loads(body)["fault"])
             else:
                 self._error(404, "Not Found")
+        except RankError as error:
+            self._error(*error.args)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             self._error(400, f"Bad request: {error!r}")
         except (OSError, RuntimeError) as error:
@@ -116,13 +121,14 @@ class Handler(BaseHTTPRequestHandler):
                 f"This model's maximum context length is {length} tokens. However, you requested {tokens}.",
             )
             return
-        with self.server.scheduler.seat(tokens, self.server.engine.step) as stepped:
+        self.scheduler = self.server.frontend.scheduler(self.headers.get("X-data-parallel-rank"))
+        with self.scheduler.seat(tokens, self.server.engine.step) as stepped:
             fault = stepped or self.server.fault
             if fault == "error":
                 raise RuntimeError("STANDIN_FAIL=error")
             completion = Completion(request, names[0], chat="messages" in request, fault=fault)
             offer = self._hand_over(request, completion)
-            self.server.scheduler.count(prompt_tokens=completion.prompt_tokens)
+            self.scheduler.count(prompt_tokens=completion.prompt_tokens)
             if request.get("stream"):
                 self._stream(completion, self._generate(request, completion))
                 return
@@ -134,9 +140,9 @@ class Handler(BaseHTTPRequestHandler):
         channel, transfer = self.server.side_channel, request.get("kv_transfer_params") or {}
         if channel and transfer.get("do_remote_prefill"):
             channel.fetch(transfer)
-            self.server.scheduler.count(decodes=1)
+            self.scheduler.count(decodes=1)
         if channel and transfer.get("do_remote_decode"):
-            self.server.scheduler.count(prefills=1)
+            self.scheduler.count(prefills=1)
             return channel.offer(completion.id)
         return None
 
@@ -145,10 +151,10 @@ class Handler(BaseHTTPRequestHandler):
         asked = request.get("standin_seconds") or self.headers.get("X-Standin-Seconds")
         seconds = float(asked or os.environ.get("STANDIN_REQUEST_S") or 0)
         for _ in completion.tokens:
-            self.server.scheduler.work(seconds / len(completion.tokens), self.server.engine.step)
-            self.server.scheduler.count(generation_tokens=1, iterations=1)
+            self.scheduler.work(seconds / len(completion.tokens), self.server.engine.step)
+            self.scheduler.count(generation_tokens=1, iterations=1)
             yield
-        self.server.scheduler.count(requests=1)
+        self.scheduler.count(requests=1)
 
     def _stream(self, completion: Completion, due: Iterator[None]) -> None:
         self.send_response(200)
