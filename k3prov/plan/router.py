@@ -14,6 +14,7 @@ from k3prov.recipes.flags import Flag, flag, parse_flags
 
 METRICS_PORT = 29000
 REQUEST_SECONDS = 3600
+RANKS_FLAG = "--intra-node-data-parallel-size"
 
 
 def router_hosts(inventory: Inventory, servers: int) -> tuple[str, ...]:
@@ -49,6 +50,8 @@ def router_command(
     # Only under P/D has the recipe a router of its own to stay true to.
     if not (verbatim and disaggregated):
         _allow_time(command, settings)
+        if why := wrong_ranks(command, servers):
+            command.set(RANKS_FLAG, 1, why=f"The router would name a rank that {why}. With 1, it names none.")
         if behind_gateway:
             command.set("--host", LOOPBACK, why="Only the gateway on its own host may reach the router.")
     return command
@@ -68,6 +71,22 @@ def router_service(command: Command, settings: Settings) -> Service:
     )
 
 
+def wrong_ranks(command: Command, servers: list[Launch]) -> str | None:
+    """Why an engine would refuse the router's requests. With N above 1, it asks each for ranks 0 to N - 1."""
+    value = command.value(RANKS_FLAG) or ""
+    named = int(value) if value.isdecimal() else 1
+    for server in servers if named > 1 else ():
+        ranks, first = server.parallel.dp, 0
+        if server.balances_locally:
+            ranks = server.number("--data-parallel-size-local", 1)
+            first = server.number("--data-parallel-start-rank", 0)
+        if ranks < named:
+            return f"{server.seat.host.name} does not have"
+        if first and server.env.get("VLLM_USE_RUST_FRONTEND", "0").strip() != "0":
+            return f"the Rust frontend on {server.seat.host.name} refuses, as it counts its own from {first}"
+    return None
+
+
 def _url(server: Launch) -> str:
     return ports.url(server.address, server.port)
 
@@ -77,7 +96,7 @@ def _pools(servers: list[Launch]) -> list[Flag]:
     return [
         flag("--vllm-pd-disaggregation"),
         *(flag(f"--{server.seat.pool}", _url(server)) for server in servers),
-        flag("--intra-node-data-parallel-size", servers[0].seat.tuning.router_dp or local_ranks),
+        flag(RANKS_FLAG, servers[0].seat.tuning.router_dp or local_ranks),
     ]
 
 

@@ -11,6 +11,7 @@ from k3prov.plan.checks.base import Findings, fail, warn
 from k3prov.plan.fit.estimate import wanted_context
 from k3prov.plan.issues.findings import pool_issues
 from k3prov.plan.launch import Launch
+from k3prov.plan.router import RANKS_FLAG, wrong_ranks
 from k3prov.plan.services import Engines, Rendering, servers_of
 from k3prov.recipes import offers
 
@@ -87,6 +88,12 @@ def router(engines: Engines, final: Rendering) -> Findings:
             yield fail(
                 "plan.router", found, "an address that routers reach", "Remove --host from k3prov_extra_args."
             )
+    for host in routers[:1]:
+        command = final.commands[host, "router"]
+        if why := wrong_ranks(command, servers_of(engines)):
+            found = f"{RANKS_FLAG} {command.value(RANKS_FLAG)}, so the router names a rank that {why}"
+            fix = f"Add {RANKS_FLAG}=1 to k3prov_router_args."
+            yield (fail if RANKS_FLAG in command.users else warn)("plan.router", found, "1", fix)
 
 
 def api_key(inventory: Inventory) -> Findings:
