@@ -14,7 +14,7 @@ _CLUES_KEPT = 60
 _NEAR = 6
 _SOON_S = 60
 _FRAME = re.compile(r'File "([^"]+)", line (\d+), in (\S+)')
-_TOKENS = re.compile(r"throughput: (?!0\.0 )")
+_TOKENS = re.compile(r"(?:throughput|tput): (?!0\.0 )")
 _FROM_SYSTEMD = re.compile(r"k3prov-\S+\.service|systemd\[1\]")
 _PROCESSES = (re.compile(r"\(\w*Worker|\[rank\d"), re.compile(r"\(EngineCore"))
 

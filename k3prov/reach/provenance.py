@@ -131,7 +131,8 @@ def _strategy(cluster: Cluster, deployment: Deployment) -> str | None:
 
 
 def _switch(ranks: Sequence[Container], name: str) -> bool | None:
-    values = {rank.env[name].strip() for rank in ranks if name in rank.env}
+    """None where the choice is left to vLLM."""
+    values = {rank.env[name].strip().lower() for rank in ranks if name in rank.env} - {"auto"}
     return bool(values - {"0", ""}) if values else None
 
 

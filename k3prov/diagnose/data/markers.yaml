@@ -25,6 +25,7 @@ unit:
   - "Starting k3prov"
 ready:
   - Application startup complete
+  - OpenAI server is ready to accept requests # the Rust frontend
 # The run has got past whatever it logged before, unless that killed a process.
 milestone:
   - Starting to load model
@@ -38,6 +39,7 @@ warm:
   - "init engine (profile"
 progress:
   - Avg generation throughput
+  - Avg generation tput # the Rust frontend
 # The exception that follows ends a process.
 dying:
   - WorkerProc failed

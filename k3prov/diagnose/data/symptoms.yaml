@@ -26,7 +26,9 @@ worker-died:
 health-200-while-hung:
   kind: stall
   times: 3
-  says: ["Avg prompt throughput: 0.0 tokens/s, Avg generation throughput: 0.0 tokens/s, Running: "]
+  says:
+    - "Avg prompt throughput: 0.0 tokens/s, Avg generation throughput: 0.0 tokens/s, Running: "
+    - "Avg prompt tput: 0.0 toks/s, Avg generation tput: 0.0 toks/s, Reqs Running: "
   also: 'running: [1-9]'
   cause: The engine has requests and produces no tokens, though /health may still answer 200. Its ranks are most likely deadlocked.
   fix: Restart the engine. If it hangs again at once, reboot its hosts and run k3prov check --deep.
