@@ -27,7 +27,7 @@ def _figure(entry: dict[str, Any]) -> Throughput:
 def nearest(head: Launch) -> Throughput | None:
     """Of the figures for this model, hardware and layout, the one with most of the launch's settings."""
     job, seat = head.job, head.seat
-    if not job.k3 or job.precision != "mxfp4" or seat.pool == "prefill":
+    if job.family != "k3" or job.precision != "mxfp4" or seat.pool == "prefill":
         return None
     layout, settings = (job.hardware.name, str(head.parallel), seat.disaggregated), _settings(head)
     figures = [

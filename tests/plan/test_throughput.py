@@ -87,8 +87,9 @@ def test_a_figure_of_prefill_and_decode_stands_with_decode():
     assert found == {("decode", "DEP16"): 11371, ("decode", "TEP16"): 7365}
 
 
-def test_another_model_has_none(tmp_path):
-    assert speeds("h200", 2, recipe=write_recipe(tmp_path)) == {}
+@pytest.mark.parametrize("model", ["acme/tiny", "moonshotai/Kimi-K3.1-Pro"])
+def test_another_model_has_none(tmp_path, model):
+    assert speeds("h200", 2, recipe=write_recipe(tmp_path, {"model_id": model})) == {}
 
 
 def test_speed_is_for_each_gpu_and_within_one_benchmark():
