@@ -42,6 +42,22 @@ def call(*argv: str, timeout: float = _TIMEOUT_S, stdin: str = "") -> str:
     return done.stdout
 
 
+def run_container(request: dict[str, Any], purpose: str, timeout: float) -> str:
+    """The end of a short-lived container's output. It is removed, whatever happens."""
+    runtime, name = request["runtime"], f"k3stage-{purpose}-{os.getpid()}"
+    # A folder that the unit would make first is not there yet, and this makes none.
+    volumes = [v for v in request["volumes"] if not v.startswith("/") or os.path.exists(v.partition(":")[0])]
+    argv = [runtime, "run", "--rm", "--interactive", "--pull=never", f"--name={name}"]
+    argv += [*(f"--volume={volume}" for volume in volumes), *request["arguments"]]
+    try:
+        return call(*argv, timeout=timeout, stdin=request.get("input", ""))[-(2**20) :]
+    except CommandError:
+        # Killing the engine's client does not stop its container.
+        with suppress(CommandError):
+            call(runtime, "rm", "--force", name)
+        raise
+
+
 def _info(runtime: str) -> Any:
     return json.loads(call(runtime, "info", "--format", "{{json .}}"))
 

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import json
-import os
-from contextlib import suppress
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.container_engine import CommandError, call
+from ..module_utils.container_engine import CommandError, run_container
 
 DOCUMENTATION = r"""
 module: flags
@@ -44,18 +42,9 @@ _TIMEOUT_S = 300
 def main() -> None:
     # The action plugin of the same name turns the documented options into this.
     module = AnsibleModule(argument_spec={"request": {"required": True}}, no_log=True)
-    request = json.loads(module.params["request"])
-    runtime, name = request["runtime"], f"k3stage-flags-{os.getpid()}"
-    # A folder that the unit would make first is not there yet, and a trial makes none.
-    volumes = [v for v in request["volumes"] if not v.startswith("/") or os.path.exists(v.partition(":")[0])]
-    argv = [runtime, "run", "--rm", "--interactive", "--pull=never", f"--name={name}"]
-    argv += [*(f"--volume={volume}" for volume in volumes), *request["arguments"]]
     try:
-        module.exit_json(output=call(*argv, timeout=_TIMEOUT_S, stdin=request["input"])[-(2**20) :])
+        module.exit_json(output=run_container(json.loads(module.params["request"]), "flags", _TIMEOUT_S))
     except CommandError as error:
-        # Killing the engine's client does not stop its container.
-        with suppress(CommandError):
-            call(runtime, "rm", "--force", name)
         module.fail_json(msg=str(error))
 
 

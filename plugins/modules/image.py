@@ -40,6 +40,7 @@ EXAMPLES = r"""
     name: k3prov.cluster.image
 """
 
+_RUN_S = 120
 _COMPRESSED = (b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")
 
 
@@ -96,6 +97,8 @@ def serve(request: dict[str, Any], registry: str | None, login: str | None) -> d
         return ask(request, login)
     if request["do"] == "measure":
         return measure(request)
+    if request["do"] == "run":
+        return {"output": engine.run_container(request, "version", _RUN_S)}
     if request["do"] == "keep":
         keep(request)
         return {}

@@ -18,6 +18,10 @@ options:
     description: Hosts are about to be changed, which needs root.
     type: bool
     default: false
+  staged:
+    description: After staging, check the plan again. The hosts keep the findings of the earlier check.
+    type: bool
+    default: false
 author: k3prov maintainers
 """
 

@@ -30,6 +30,7 @@ class Fleet:
         self.stores = {name: {} for name in hosts}  # each name's ID
         self.tags = {}  # the build that each PATH:TAG stands for
         self.builds = set()
+        self.versions = {}  # vLLM's, by build
         self.free = dict.fromkeys(hosts, 10**12)
         self.archive = {}
         self.silent = set()
@@ -105,6 +106,11 @@ class Fleet:
         else:
             return {"state": "failed", "said": "dial tcp: no route to host"}
         return {"state": "running", "bytes": 1, "total": 2, "rate": 1}
+
+    def _run(self, host, request):
+        word = request["arguments"][request["arguments"].index("--entrypoint") + 2]
+        held = word if word.startswith("sha256:") else self.stores[host][plain_name(word)]
+        return {"output": "".join(f"vllm {own}\n" for b, own in self.versions.items() if image_id(b) == held)}
 
     def _follow(self, *_):
         return {"state": "done"}

@@ -10,7 +10,7 @@ from k3prov.stage.image import pending, pins_in_use, summary
 from k3prov.stage.image.login import login_for
 from k3prov.stage.image.names import KEPT, parse_name
 from k3prov.stage.image.visits import ShortfallError
-from k3prov.stage.pins import pins_file
+from k3prov.stage.pins import Pins, current_pins, pins_file
 from tests.deploy.support import deploy
 from tests.image.fleet import IMAGE, Fleet, digest, image_id
 from tests.support import machines
@@ -102,7 +102,7 @@ def test_an_image_that_was_only_pulled_is_resolved_unless_no_registry_answers():
     assert runs(made) == at("a")
 
 
-def test_a_local_image_costs_one_visit_to_each_host_and_must_be_the_same_on_all():
+def test_a_local_image_needs_no_registry_and_must_be_the_same_on_all():
     made = fleet(image="localhost/mine:1")
     made.put("n1", "localhost/mine:1", image_id("x"))
     made.put("n2", "localhost/mine:1", image_id("y"))
@@ -110,7 +110,7 @@ def test_a_local_image_costs_one_visit_to_each_host_and_must_be_the_same_on_all(
         made.stage()
     made.put("n2", "localhost/mine:1", image_id("x"))
     made.stage()
-    assert made.log == [("n1", "keep"), ("n2", "keep")] and runs(made) == image_id("x")
+    assert made.log == [("n1", "run"), ("n1", "keep"), ("n2", "keep")] and runs(made) == image_id("x")
 
 
 def test_the_engine_resolves_a_tag_where_only_it_can_reach_the_registry():
@@ -221,3 +221,39 @@ def test_the_login_goes_to_one_registry():
     with pytest.raises(InputError, match="holds a login") as error:
         login("m.example", registry="me:secret@m.example")
     assert "secret" not in str(error.value)
+
+
+def pp_status(made, **more):
+    return [item.status for item in made.cluster(**more).plan.findings if item.id == "plan.pp_image"]
+
+
+def test_the_plan_goes_by_the_version_in_the_pinned_image():
+    latest = "vllm/vllm-openai:latest"
+    made = fleet(recipe="kimi-k3-stable", strategy="tp_pp", image=latest)
+    made.versions = {"old": "0.27.1", "new": "0.32.0"}
+    made.push("old", latest)
+    assert pp_status(made) == ["warn"]
+    made.stage()
+    assert (made.did("run"), pp_status(made), pending(made.cluster())) == (["n1"], ["fail"], False)
+    old_pins = pins_in_use(made.cluster())
+
+    made.push("new", latest)
+    made.stage(upgrade=True)
+    assert pp_status(made) == []
+    rolled_back = current_pins(made.cluster(), "image").updated(old_pins)
+    made.hosts["n1"].files[pins_file("image")] = rolled_back.dumps()
+    assert pp_status(made) == ["fail"]
+
+
+def test_an_image_that_was_pinned_without_its_version_is_asked_once():
+    made = fleet()
+    made.stage()
+    for host in made.hosts.values():
+        host.files[pins_file("image")] = Pins(1, pins_in_use(made.cluster())).dumps()
+    assert pending(made.cluster())
+    made.stage()
+    assert (made.did("run"), made.did("start"), pending(made.cluster())) == (["n1"], [], False)
+    assert made.cluster().site.staged_versions == {}
+    made.versions["a"] = "0.32.0"
+    made.stage(upgrade=True)
+    assert made.cluster().site.staged_versions == {IMAGE: "0.32.0"}

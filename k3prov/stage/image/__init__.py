@@ -1,6 +1,7 @@
 """The images: each tag resolved once, and the same bytes on every host."""
 
 from k3prov.cluster import Cluster
+from k3prov.facts.pins import version_key
 from k3prov.stage.image.depot import Depot, depot_of, depots
 from k3prov.stage.pins import Pins, current_pins, pins_on
 
@@ -15,7 +16,10 @@ def pending(cluster: Cluster) -> bool:
 
 def _settled(depot: Depot, pins: Pins) -> bool:
     return pins_on(depot.deployed, "image") == pins and all(
-        (pin := depot.pin(image, pins)) and depot.held(image, pin) and depot.named(pin.kept_as)
+        (pin := depot.pin(image, pins))
+        and depot.held(image, pin)
+        and depot.named(pin.kept_as)
+        and (image != depot.engine_image or version_key(pin.id) in pins.values)
         for image in depot.needs
     )
 

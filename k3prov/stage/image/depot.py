@@ -24,6 +24,7 @@ class Depot:
     needs: tuple[str, ...] = ()  # as configured
     mirror: str | None = None
     required: bool = True  # false where a launch can go on without this host
+    engine_image: str | None = None  # the one among `needs` that this host runs vLLM from
 
     def key(self, image: str) -> str:
         return f"{image} {self.architecture}"
@@ -82,6 +83,7 @@ def depot_of(cluster: Cluster, host: str) -> Depot | None:
         needs=images_of(cluster, host),
         mirror=cluster.inventory.settings.registry,
         required=bool(engine and engine.name == only) if only else bool(cluster.services(host)),
+        engine_image=cluster.services(host)["vllm"].image if engine else None,
     )
 
 

@@ -30,13 +30,8 @@ class Trial:
 
     def request(self) -> dict[str, Any]:
         program = files("k3prov.stage.image").joinpath("on_host/parse.py").read_text(encoding="utf-8")
-        others = [word for option in self.options if option[0] not in _MOUNTS for word in option]
-        return {
-            "runtime": self.runtime,
-            "volumes": [value for flag, value in self.options if flag in _MOUNTS],
-            "arguments": [*others, *_APART, "--entrypoint", "python3", self.image, "-c", program],
-            "input": json.dumps(list(self.commands)),
-        }
+        request = python_request(self.runtime, self.image, self.options, program)
+        return request | {"input": json.dumps(list(self.commands))}
 
     def refusals(self, output: str) -> list[str] | None:
         """A line for each reason. None where the parser gave no verdict."""
@@ -52,6 +47,18 @@ class Trial:
     def unasked(self, output: str) -> str | None:
         """Why the Rust frontend gave no verdict, where a command needed one."""
         return output.partition(f"\n{UNASKED}")[2].partition("\n")[0][:600] or None
+
+
+def python_request(
+    runtime: str, image: str, options: Sequence[tuple[str, str]], program: str
+) -> dict[str, Any]:
+    """Has a host run a Python program in the image, with no GPU and no network."""
+    others = [word for option in options if option[0] not in _MOUNTS for word in option]
+    return {
+        "runtime": runtime,
+        "volumes": [value for flag, value in options if flag in _MOUNTS],
+        "arguments": [*others, *_APART, "--entrypoint", "python3", image, "-c", program],
+    }
 
 
 def trials(cluster: Cluster, hosts: Iterable[str]) -> list[Trial]:
@@ -75,10 +82,11 @@ def split_container_argv(argv: Sequence[str]) -> tuple[list[tuple[str, str]], st
     """The options that decide what the parser can read, the image, and the command in the container."""
     end = len(argv) - 1 - argv[::-1].index("--entrypoint")
     program, image, *arguments = argv[end + 1 :]
-    return list(_taken(argv[:end])), image, (program, *arguments)
+    return list(reading_options(argv[:end])), image, (program, *arguments)
 
 
-def _taken(words: Sequence[str]) -> Iterator[tuple[str, str]]:
+def reading_options(words: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """Of a container's options, those that decide what a program in it can read."""
     rest = iter(words)
     for word in rest:
         flag, equals, value = word.partition("=")

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from k3prov.cluster import Cluster
+from k3prov.facts.pins import version_key
 from k3prov.probe.recording import UnreadError
 from k3prov.report.text import count
 from k3prov.stage.image.choice import Listing, as_it_stands, as_pulled, ask_registry, is_only_local
@@ -15,6 +16,7 @@ from k3prov.stage.image.jobs import Job, run_jobs
 from k3prov.stage.image.keeping import keep
 from k3prov.stage.image.outside import hosts_outside
 from k3prov.stage.image.pin import Pin, short
+from k3prov.stage.image.version import ask_version
 from k3prov.stage.image.visits import ShortfallError, Troubles, Visits
 from k3prov.stage.pins import current_pins, pins_on
 
@@ -57,6 +59,7 @@ class Staging:
         yield from self._run(pulls)
         self._pins = self._pins.updated({key: str(pin) for key, pin in chosen.items()})
         self._require_images()
+        yield from self._read_versions()
         for depot in self._in_good_order(self._depots):
             self.changed |= yield from keep(depot, self._pins, self.troubles)
         self.troubles.stop_if_fatal()
@@ -143,6 +146,18 @@ class Staging:
         job = Job(lacking[0], "pull", name.at(digest), name.registry, listing.layers)
         advice = _ONLY_LOCAL if pin.local else ""
         return [replace(job, depot=d, present=bool(d.by_id(pin)), advice=advice) for d in lacking]
+
+    def _read_versions(self) -> Visits[None]:
+        """One host answers for all that have the same image. --upgrade asks again if it would not say."""
+        asked = set()
+        for depot in self._in_good_order(self._depots):
+            image = depot.engine_image
+            if image and (pin := depot.pin(image, self._pins)) and pin.id not in asked:
+                asked.add(pin.id)
+                known = self._pins.values.get(version_key(pin.id))
+                if known is None or (self._upgrade and not known):
+                    version = yield from ask_version(depot, depot.word(image, pin))
+                    self._pins = self._pins.updated({version_key(pin.id): version})
 
     def _require_images(self) -> None:
         for depot in self._in_good_order(self._depots):

@@ -16,15 +16,8 @@
       vars:
         image_flags_hosts: "{{ _vllm_rollout.relaunched }}"
   rescue:
-    - name: Pins are those of what serves, so that an upgrade is not tried again unasked
-      k3prov.cluster.change:
-        step: unpin
-      when: inventory_hostname in _vllm_rollout.hosts and _vllm_rollout.unpins
-
-    - name: Apply ends
-      ansible.builtin.fail:
-        msg: The image refused the flags, and nothing was stopped.
-      run_once: true
+    - name: Nothing is launched
+      ansible.builtin.import_tasks: refused.yml
 
 - name: Change is made
   ansible.builtin.include_tasks: command.yml

@@ -13,3 +13,16 @@
     staged: true
   run_once: true
   register: _vllm_rollout
+
+- name: Plan passes with the staged image's version and the staged model
+  when: not _vllm_rollout.idle
+  block:
+    - name: Plan is checked again
+      k3prov.cluster.verdict:
+        before_apply: true
+        staged: true
+      run_once: true
+      register: _preflight_verdict
+  rescue:
+    - name: Nothing is launched
+      ansible.builtin.import_tasks: refused.yml
