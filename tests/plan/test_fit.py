@@ -140,6 +140,12 @@ def test_odd_values_get_a_verdict(arguments):
     assert made.fit.verdict in ("fits", "tight", "no")
 
 
+def test_k31_caches_its_indexers_keys_too():
+    sparse = plan(recipe="kimi-k3-stable", files=ModelFiles('{"model_type": "kimi_k31"}'))
+    dense = plan(recipe="kimi-k3-stable")
+    assert sparse.fit.kv_tokens == pytest.approx(dense.fit.kv_tokens * 576 / (576 + 132), rel=0.01)
+
+
 def test_a_fixed_cache_size_counts_if_the_gpu_has_it():
     def fit(size):
         return plan(kv_cache_dtype="auto", extra_args=("--kv-cache-memory-bytes", size)).fit

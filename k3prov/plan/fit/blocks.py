@@ -44,6 +44,7 @@ def _token_blocks(options: Options) -> Blocks:
 def _hybrid_blocks(options: Options, hybrid: Hybrid) -> Blocks:
     """Every layer has the same page size, so an attention page grows until a KDA state fits in it."""
     token = options.shape.latent_values // len(hybrid.attention_layers) * options.cache_value_bytes
+    token += options.index_bytes
     alignment = max(options.block_size, _MLA_ALIGNMENT)
     page_tokens = alignment * math.ceil(_state_bytes(options, hybrid) / (alignment * token))
 

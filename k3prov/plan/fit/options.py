@@ -17,6 +17,7 @@ LOADER_QUEUE = "VLLM_FASTSAFETENSORS_QUEUE_SIZE"
 
 _NEWEST = (999, 0)  # stands for a nightly or an unknown build
 _DSPARK_TOKENS = 7
+_INDEXER_KEY_BYTES = 128 + 4  # FP8 values and their scale, as in vLLM's kimi_k3/common/dsa_cache.py
 _LARGEST_GRAPH = 2**14  # tokens, which is the most that a published launch captures
 
 
@@ -33,6 +34,7 @@ class Options(NamedTuple):
     batch: int
     sequences: int
     cache_value_bytes: int
+    index_bytes: int  # that sparse attention caches beside each token of a layer
     state_value_bytes: int
     block_size: int
     prefix_caching: bool
@@ -96,6 +98,7 @@ def options_of(launch: Launch, max_num_seqs: int | None = None) -> Options | Non
         batch=batch,
         sequences=limit,
         cache_value_bytes=1 if launch.fp8_cache else 2,
+        index_bytes=_INDEXER_KEY_BYTES if job.family == "k3.1" else 0,
         state_value_bytes=2 if small_state else 4,
         block_size=_count(launch.value("--block-size")),
         prefix_caching=_caches_prefixes(launch, version),
