@@ -52,7 +52,7 @@ def _all(conditions: Conditions) -> str:
 
 def _condition(condition: Condition) -> str:
     if condition.subject == "model":
-        return " or ".join(condition.patterns).upper()
+        return " or ".join(map(str.upper, condition.patterns))
     patterns = (_SWITCHES.get(pattern, f"`{pattern}`") for pattern in condition.patterns)
     return f"{_subject(condition.subject)} {' or '.join(patterns)}"
 

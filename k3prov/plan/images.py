@@ -91,9 +91,9 @@ def doubt(build: str) -> str:
 
 
 def pads_experts_under_ep(tag: str, brand: str) -> bool:
-    """vllm#51124 is fixed from 0.28 on, and only for NVIDIA. A build of unknown age is taken to pad."""
-    recent = tag.startswith(("latest", "nightly")) or (oldest_possible(tag) or (0, 0)) >= (0, 28)
-    return brand != "nvidia" or not recent
+    """vllm#51124 is fixed in 0.27.1, and only for NVIDIA. A build of unknown age is taken to pad."""
+    recent = tag.startswith(("latest", "nightly")) or (oldest_possible(tag) or (0, 0)) >= (0, 27, 1)
+    return brand != "nvidia" or is_first_k3_build(tag) or not recent
 
 
 def aiter_variables(tag: str) -> tuple[str, ...]:

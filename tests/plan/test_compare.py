@@ -13,7 +13,7 @@ def test_every_layout_of_two_h200_hosts():
     rows = {(row.shape, row.replicas): row for row in compare(*cluster("h200", 2, **RELEASE))}
     assert {key: row.fit.verdict for key, row in rows.items()} == {
         ("TP16", 1): "tight",
-        ("TEP16", 1): "tight",
+        ("TEP16", 1): "fits",
         ("DEP16", 1): "no",
         ("TP8 x PP2", 1): "fits",
         ("TP8 x DP2", 1): "no",

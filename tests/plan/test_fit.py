@@ -80,8 +80,8 @@ def test_only_later_nvidia_builds_stop_padding_under_tep():
     def weights(hardware, tag):
         return plan(hardware, 2, strategy="tep", image=f"vllm:{tag}").fit.weights_gib_per_gpu
 
-    assert weights("h200", "v0.28.0") == pytest.approx(1347.1 / 16 + 95 / 16 + 11.55, abs=0.1)
-    assert weights("h200", "v0.27.1") == weights("h200", "mine") == weights("mi355x", "v0.32.0") == 129.7
+    assert weights("h200", "v0.27.1") == pytest.approx(1347.1 / 16 + 95 / 16 + 11.55, abs=0.1)
+    assert weights("h200", "kimi-k3") == weights("h200", "mine") == weights("mi355x", "v0.32.0") == 129.7
 
 
 def test_fp8_doubles_the_tokens():

@@ -76,6 +76,12 @@ FINDINGS = {
     "aiter-newer-variable": ("mi355x", 1, RELEASE | {"verbatim": True}),
     "aiter-older-variable": ("mi355x", 1, rocm("v0.32.0") | {"extra_env": {FIRST: "1"}}),
     "aiter-unknown-build": ("mi355x", 1, rocm("nightly")),
+    "loading-tp2-dep8": ("gb200", 4, DEP | flags("-tp", "2", "-dp", "8", "--load-format", "auto")),
+    "loading-beside-a-draft": (
+        "gb200",
+        4,
+        {"strategy": "tp_dp"} | flags("-ep", "--load-format", "fastsafetensors", *DRAFT),
+    ),
     "fp8-prefill-backend": ("b300", 1, {"verbatim": True} | flags("-ac", "{}")),
     "fp8-prefill-query": ("b300", 1, flags("-ac.use_prefill_query_quantization=false")),
     "fp8-on-hopper": ("h200", 2, STABLE | {"kv_cache_dtype": "fp8"}),
@@ -285,3 +291,10 @@ def test_k31_gets_the_rules_that_hold_for_it(tmp_path):
     assert "unverified" in finding(named, "plan.unverified").found
     hopper = plan("h200", 2, **K31, **STABLE, **PP, **nvidia("v0.36.0"), kv_cache_dtype="fp8")
     assert ("--attention-backend" in args(hopper), ids(hopper)) == (False, set())
+
+
+@pytest.mark.parametrize(("hardware", "token_bytes"), [("b300", 576 + 132), ("h200", 656 + 132)])
+def test_k31_caches_in_fp8_with_its_sparse_keys(hardware, token_bytes):
+    common = STABLE | PP | nvidia("v0.36.0") | {"max_model_len": 2**20, "kv_cache_dtype": "auto"}
+    k3, k31 = (plan(hardware, 2, **common, **model).fit.kv_tokens for model in ({}, K31))
+    assert k31 / k3 == pytest.approx(1152 / token_bytes, rel=0.02)

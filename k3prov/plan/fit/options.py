@@ -18,6 +18,7 @@ LOADER_QUEUE = "VLLM_FASTSAFETENSORS_QUEUE_SIZE"
 _NEWEST = (999, 0)  # stands for a nightly or an unknown build
 _DSPARK_TOKENS = 7
 _INDEXER_KEY_BYTES = 128 + 4  # FP8 values and their scale, as in vLLM's kimi_k3/common/dsa_cache.py
+_DS_MLA_EXTRA_BYTES = 656 - 576  # fp8_ds_mla keeps scales, and the position's part in BF16
 _LARGEST_GRAPH = 2**14  # tokens, which is the most that a published launch captures
 
 
@@ -97,8 +98,8 @@ def options_of(launch: Launch, max_num_seqs: int | None = None) -> Options | Non
         context=wanted_context(launch),
         batch=batch,
         sequences=limit,
-        cache_value_bytes=1 if launch.fp8_cache else 2,
-        index_bytes=_INDEXER_KEY_BYTES if job.family == "k3.1" else 0,
+        cache_value_bytes=1 if launch.fp8_cache or _defaults_to_fp8(launch) else 2,
+        index_bytes=_sparse_bytes(launch),
         state_value_bytes=2 if small_state else 4,
         block_size=_count(launch.value("--block-size")),
         prefix_caching=_caches_prefixes(launch, version),
@@ -122,6 +123,19 @@ def _count(value: object) -> int:
         return numbers.amount(str(value))
     except ValueError:
         return 0
+
+
+def _defaults_to_fp8(launch: Launch) -> bool:
+    return launch.job.family == "k3.1" and launch.value("--kv-cache-dtype") in (None, "auto")
+
+
+def _sparse_bytes(launch: Launch) -> int:
+    if launch.job.family != "k3.1":
+        return 0
+    is_ds_mla = launch.job.hardware.generation != "blackwell" and (
+        launch.fp8_cache or _defaults_to_fp8(launch)
+    )
+    return _INDEXER_KEY_BYTES + (_DS_MLA_EXTRA_BYTES if is_ds_mla else 0)
 
 
 def _batch(launch: Launch, version: tuple[int, int]) -> int:

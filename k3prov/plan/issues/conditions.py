@@ -70,6 +70,7 @@ FACTS: dict[str, Callable[[Launch], object]] = {
     "build": lambda launch: images.kind_of(launch.job.build),
     "pool": lambda launch: launch.seat.pool,
     "link": lambda launch: launch.seat.link,
+    "layout": lambda launch: str(launch.parallel),
     "tp": lambda launch: launch.parallel.tp,
     "pp": lambda launch: launch.parallel.pp,
     "dep": lambda launch: launch.parallel.ep and launch.parallel.dp > 1,

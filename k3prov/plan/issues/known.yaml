@@ -421,6 +421,28 @@ aiter-unknown-build:
   need: a release of vLLM
   fix: Run k3prov smoke after the launch.
 
+# Loading. The fit itself counts what fastsafetensors holds.
+
+loading-tp2-dep8:
+  when: {model: *any-k3, gpu: [gb200, b200], layout: TP2 x DEP8}
+  happens: This layout ran out of memory while loading, and was given up with no other loader tried.
+  sources: ["InferenceX@bc21aac81"]
+  warn: plan.headroom
+  found: "{layout} on {gpu}"
+  need: a layout that is known to load
+  fix: Use TP4 x DP4.
+
+loading-beside-a-draft:
+  when: {model: *any-k3, gpu: [gb200, b200], layout: TP4 x DEP4, --load-format: fastsafetensors, draft: "*dspark*"}
+  unless: [{--moe-backend: deep_gemm_mega_moe}]
+  happens: With a draft model, fastsafetensors ran out of memory in this layout, though the estimate leaves 10 GiB.
+  sources: ["InferenceX@d59888609"]
+  correct: {--load-format: auto}
+  warn: plan.headroom
+  found: fastsafetensors and a draft model in {layout} on {gpu}
+  need: --load-format auto
+  remove: --load-format
+
 # Attention and the cache
 
 fp8-prefill-backend:

@@ -29,7 +29,6 @@ K3_ONLY = (
     memory.sequences_that_fit,
     memory.context_that_fits,
     memory.loader_that_fits,
-    memory.loader_beside_a_draft,
 )
 
 

@@ -6,8 +6,9 @@ A changed value restarts an engine, so each rule acts only where it must, and pi
 from k3prov.plan.fit.blocks import blocks_of
 from k3prov.plan.fit.estimate import SHORTEST_CONTEXT, estimate, room_of
 from k3prov.plan.fit.options import DEFAULT_SEQUENCES as DEFAULT_SEQUENCES
-from k3prov.plan.fit.options import MEGA_MOE, Options, options_of, sequences, wanted_context
+from k3prov.plan.fit.options import Options, options_of, sequences, wanted_context
 from k3prov.plan.fit.shape import GIB
+from k3prov.plan.issues.rows import issues
 from k3prov.plan.launch import Launch
 
 _TRUSTED = 0.75  # of the estimated cache, which leaves room for more than twice the largest error seen
@@ -20,12 +21,7 @@ _LARGEST_GRAPH = 512  # tokens in a decode step that vLLM captures on Hopper
 
 
 def loader_has_no_known_cure(launch: Launch) -> bool:
-    """InferenceX gave this layout up when it failed to load (bc21aac81), and tried no other loader."""
-    return _on_small_blackwell(launch, "TP2 x DEP8")
-
-
-def _on_small_blackwell(launch: Launch, layout: str) -> bool:
-    return launch.job.hardware.name in ("gb200", "b200") and str(launch.parallel) == layout
+    return issues()["loading-tp2-dep8"].applies(launch)
 
 
 def loader_that_fits(launch: Launch) -> None:
@@ -35,15 +31,6 @@ def loader_that_fits(launch: Launch) -> None:
             f"fastsafetensors holds {room.staged / GIB:.0f} GiB of shards on each GPU while it loads, "
             f"and the weights leave {max(room.free_while_loading, 0) / GIB:.0f} GiB."
         )
-        launch.set("--load-format", "auto", why=why)
-
-
-def loader_beside_a_draft(launch: Launch) -> None:
-    """The estimate leaves room here, but InferenceX found none (d59888609)."""
-    options = options_of(launch)
-    at_risk = options and options.staged_shards and options.draft and options.moe_backend != MEGA_MOE
-    if at_risk and _on_small_blackwell(launch, "TP4 x DEP4"):
-        why = "With a draft model, fastsafetensors is reported to run out of memory in this layout."
         launch.set("--load-format", "auto", why=why)
 
 
