@@ -7,18 +7,14 @@ from k3prov.access import GATEWAY
 from k3prov.cluster import Cluster
 from k3prov.deploy import weights
 from k3prov.deploy.image import image_word
+from k3prov.deploy.limits import limit_options
 from k3prov.deploy.secret_files import takes_secrets as takes_secrets
 from k3prov.deploy.weights import folders_to_make as folders_to_make
 from k3prov.deploy.weights import weights_folder as weights_folder
-from k3prov.facts.limits import Memlock
 from k3prov.facts.runtime import Runtime
-from k3prov.inventory.model import Host
 from k3prov.plan.model import Service
 from k3prov.probe import manifest
 
-# RDMA pins its buffers, and NCCL's threads need a deep stack.
-_GPU_ULIMITS = {"memlock": "-1", "stack": "67108864"}
-_OPEN_FILES = 524_288  # the hard limit that systemd gives a service
 _GPU_CAPABILITIES = ("IPC_LOCK", "SYS_PTRACE", "SYS_RESOURCE")
 # To take port 443, and to start and signal workers that are not root.
 _NGINX_CAPABILITIES = ("NET_BIND_SERVICE", "CHOWN", "SETGID", "SETUID", "KILL")
@@ -56,7 +52,7 @@ def container_command(
     if service.gpus:
         options += _devices(cluster, name, runtime)
         options += _capabilities(cluster)
-    options += _limits(cluster, host, service)
+    options += limit_options(cluster, name, runtime.name, service.gpus)
     options += weights.container_options(cluster, name, service)
     # Each folder has the same path inside, so that a path in a log is one the operator can open.
     options += [("--volume", f"{folder}:{folder}") for folder in service.volumes]
@@ -100,36 +96,3 @@ def _devices(cluster: Cluster, host: str, runtime: Runtime) -> Iterator[tuple[st
 def _capabilities(cluster: Cluster) -> Iterator[tuple[str, str]]:
     if cluster.planned()[0].hardware.brand != "cpu":
         yield from (("--cap-add", capability) for capability in _GPU_CAPABILITIES)
-
-
-def _limits(cluster: Cluster, host: Host, service: Service) -> Iterator[tuple[str, str]]:
-    """Docker 29 would allow 1,024 open files, and Podman 2,048 tasks."""
-    limits = host.settings.ulimits
-    open_files = {"nofile": (limits or {}).get("nofile") or _open_files(cluster, host.name)}
-    if not service.gpus:
-        limits = open_files
-    elif limits is None:
-        limits = (_GPU_ULIMITS if cluster.planned()[0].hardware.brand != "cpu" else {}) | open_files
-    elif limits:
-        limits = limits | open_files
-    if limits and "nproc" not in limits and runtime_of(cluster, host.name).name == "podman":
-        limits = limits | _processes(cluster, host.name)
-    yield from (("--ulimit", f"{name}={value}") for name, value in limits.items())
-    yield "--pids-limit", "-1"
-
-
-def _open_files(cluster: Cluster, host: str) -> str:
-    """A container that asks for more than the host allows does not start."""
-    allowed = cluster.facts[host].open_files if host in cluster.facts else None
-    return str(allowed if isinstance(allowed, int) and 0 < allowed < _OPEN_FILES else _OPEN_FILES)
-
-
-def _processes(cluster: Cluster, host: str) -> dict[str, str]:
-    """With any --ulimit, Podman asks for a million processes too, and fails if it may not raise a limit."""
-    facts = cluster.facts.get(host)
-    if not facts or not isinstance(facts.max_processes, int) or facts.max_processes < 1:
-        return {}
-    if isinstance(facts.memlock, Memlock) and facts.memlock.can_raise:
-        return {}
-    # Down to a power of two, since the kernel derives it from the memory that it finds at each boot.
-    return {"nproc": str(1 << (facts.max_processes.bit_length() - 1))}

@@ -12,6 +12,7 @@ from k3prov import paths
 from k3prov.cluster import Cluster
 from k3prov.deploy.container import runtime_of
 from k3prov.deploy.image import image_word
+from k3prov.deploy.limits import limit_options
 from k3prov.stage.weights.models import engine_service
 from k3prov.stage.weights.on_host.base import Home, Json
 from k3prov.stage.weights.on_host.hub import SETTING
@@ -50,6 +51,7 @@ def hub_client(cluster: Cluster, host: str) -> Hub:
     runtime = runtime_of(cluster, host)
     run = [runtime.name, "run", "--rm", "--interactive", "--network", "host", "--log-driver", "none"]
     run += ["--security-opt", "label=disable"] if runtime.name == "podman" else []
+    run += [word for option in limit_options(cluster, host, runtime.name, False) for word in option]
     image = image_word(cluster, host, service.image, runtime)
     env = service.env | own.settings.extra_env
     env = {name: value for name, value in env.items() if SETTING.fullmatch(name) and name not in own.secrets}

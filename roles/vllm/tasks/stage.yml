@@ -15,7 +15,7 @@
   register: _vllm_rollout
 
 - name: Plan passes with the staged image's version and the staged model
-  when: not _vllm_rollout.idle
+  when: vllm_goal == 'present' and not _vllm_rollout.idle
   block:
     - name: Plan is checked again
       k3prov.cluster.verdict:
