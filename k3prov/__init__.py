@@ -3,4 +3,4 @@
 The interface is the CLI, the playbooks, the roles and the variables. These modules serve them.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
