@@ -20,6 +20,7 @@ _WORDS = {
     "cache_type": "KV cache type",
     "connector": "KV connector",
     "gpu": "GPU",
+    "serves_http": "HTTP server",
     "tp_spans_hosts": "TP between hosts",
     "user_sets": "you set",
     "weights_path": "weights path",
@@ -41,6 +42,7 @@ def page() -> str:
 
 def _when(issue: Issue) -> str:
     parts = [_all(issue.when), f"vLLM {issue.vllm}" if issue.vllm else "", ", or ".join(map(_all, issue.any))]
+    parts += [f"any of {', '.join(map(_flag, issue.any_flag))}" if issue.any_flag else ""]
     parts += [f"prefill and decode differ in {_subject(issue.pools_differ)}" if issue.pools_differ else ""]
     parts += [f"unless {_all(exception)}" for exception in issue.unless]
     return "; ".join(filter(None, parts))
@@ -50,10 +52,20 @@ def _all(conditions: Conditions) -> str:
     return ", ".join(map(_condition, conditions))
 
 
+def _flag(condition: Condition) -> str:
+    return _subject(condition.subject) if condition.patterns in (("set",), ("on",)) else _condition(condition)
+
+
+def _pattern(pattern: str) -> str:
+    if pattern.startswith("not "):
+        return f"other than {' or '.join(map(_pattern, pattern.split()[1:]))}"
+    return _SWITCHES.get(pattern, f"`{pattern}`")
+
+
 def _condition(condition: Condition) -> str:
     if condition.subject == "model":
         return " or ".join(map(str.upper, condition.patterns))
-    patterns = (_SWITCHES.get(pattern, f"`{pattern}`") for pattern in condition.patterns)
+    patterns = map(_pattern, condition.patterns)
     return f"{_subject(condition.subject)} {' or '.join(patterns)}"
 
 
@@ -62,6 +74,8 @@ def _subject(name: str) -> str:
 
 
 def _actions(issue: Issue) -> Iterator[str]:
+    if issue.lacks:
+        yield "**Says so** in the plan's summary"
     if issue.correct:
         edits = (
             f"{_subject(key).replace('_', ' ') if key[0].islower() else _subject(key)}: {value or 'dropped'}"
@@ -81,7 +95,7 @@ def _sources(issue: Issue) -> str:
 def _link(source: str) -> str:
     found = re.fullmatch(r"(\w+)([#@])(\w+)", source)
     if not found:
-        return re.sub(r"\S+\.py", r"`\g<0>`", source)
+        return re.sub(r"\S+\.(py|rs)", r"`\g<0>`", source)
     kind = "issues" if found[2] == "#" else "commit"
     return f"[{source}](https://github.com/{_REPOSITORIES[found[1]]}/{kind}/{found[3]})"
 

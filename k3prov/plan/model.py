@@ -125,6 +125,7 @@ class Plan:
     reason: str | None = None  # why `auto` chose this layout
     pools: dict[str, Totals] = field(default_factory=dict)
     left_over: tuple[str, ...] = ()  # hosts of a pool that `auto` put in no engine
+    frontend_limits: str | None = None  # the APIs that vLLM's frontend lacks, and how to get them
 
     @property
     def totals(self) -> Totals:

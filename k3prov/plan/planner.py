@@ -9,11 +9,13 @@ from k3prov.plan.changes import changes_between
 from k3prov.plan.checks import check_launches, cluster
 from k3prov.plan.checks.base import FINDING_IDS
 from k3prov.plan.fit.estimate import fit_of, severity
+from k3prov.plan.issues.findings import frontend_limits
 from k3prov.plan.job import make_job
 from k3prov.plan.launch import Launch
 from k3prov.plan.model import Engine, Plan, Totals
 from k3prov.plan.pools import add_pool
 from k3prov.plan.rules import apply_rules
+from k3prov.plan.rules.frontend import one_frontend
 from k3prov.plan.services import Engines, Rendering
 from k3prov.plan.site import Site
 from k3prov.plan.totals import totals_of
@@ -41,6 +43,8 @@ def make_plan(inventory: Inventory, site: Site) -> Plan:
     if not inventory.settings.verbatim:
         for launch in launches:
             apply_rules(launch)
+        for ranks in engines.values():
+            one_frontend(ranks)
         services.clear_endpoint_port(inventory, engines)
         final = services.render(inventory, site, engines, verbatim=False)
 
@@ -70,6 +74,7 @@ def make_plan(inventory: Inventory, site: Site) -> Plan:
         reason=" ".join(choice.reason for choice in choices.values() if choice.reason) or None,
         pools={pool: _totals(engines, pool) for pool in inventory.pools},
         left_over=left_over,
+        frontend_limits=frontend_limits(launches),
     )
 
 

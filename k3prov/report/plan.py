@@ -151,6 +151,7 @@ def _document(cluster: Cluster, findings: Sequence[Finding]) -> dict[str, Any]:
         "reason": plan.reason,
         "interconnect": plan.interconnect,
         "endpoint": plan.endpoint,
+        "frontend_limits": plan.frontend_limits,
         "engines": [asdict(engine) for engine in plan.engines],
         "hosts": hosts,
         "changes": [

@@ -24,6 +24,7 @@ def summary(plan: Plan) -> str:
             "Layout": f"{plan.strategy} on {plan.hardware}{over}: {', '.join(layouts)}",
             "Spare": host_names([host for host, services in plan.hosts.items() if not services]),
             "Why": plan.reason,
+            "Frontend": plan.frontend_limits,
             "Endpoint": plan.endpoint,
         }
     )

@@ -128,7 +128,7 @@ def test_the_manual_has_every_row():
 @pytest.mark.parametrize("issue", issues().values(), ids=list(issues()))
 def test_a_row_is_whole(issue):
     assert issue.happens.endswith(".") and issue.sources and (issue.when or issue.any)
-    assert issue.correct or issue.refuse or issue.warn
+    assert issue.correct or issue.refuse or issue.warn or issue.lacks
     if issue.refuse or issue.warn:
         assert not (issue.refuse and issue.warn) and (issue.refuse or issue.warn) in FINDING_IDS
         assert issue.found and issue.need and (issue.fix or issue.remove)

@@ -12,6 +12,7 @@ from k3prov.plan.fit.estimate import wanted_context
 from k3prov.plan.issues.findings import pool_issues
 from k3prov.plan.launch import Launch
 from k3prov.plan.router import RANKS_FLAG, wrong_ranks
+from k3prov.plan.rules.frontend import RUST, uses_rust
 from k3prov.plan.services import Engines, Rendering, servers_of
 from k3prov.recipes import offers
 
@@ -35,6 +36,9 @@ def uniform(engines: Engines) -> Findings:
         for key in _SHARED_FLAGS if len(launches) > 1 else ():
             if len({(launch.is_on(key), launch.value(key)) for launch in launches}) > 1:
                 yield fail("plan.uniform", f"{key} differs within {name}", "one value in an engine", fix)
+        if len(set(map(uses_rust, launches))) > 1:
+            one = "Set k3prov_rust_frontend for the pool, in place of the variable."
+            yield fail("plan.uniform", f"{RUST} differs within {name}", "one frontend in an engine", one)
         addresses = [launch.env.get("VLLM_HOST_IP") for launch in launches if "VLLM_HOST_IP" in launch.users]
         if len(set(addresses)) < len(addresses):
             found = f"one VLLM_HOST_IP on several hosts of {name}"

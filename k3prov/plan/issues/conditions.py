@@ -71,6 +71,7 @@ FACTS: dict[str, Callable[[Launch], object]] = {
     "pool": lambda launch: launch.seat.pool,
     "link": lambda launch: launch.seat.link,
     "layout": lambda launch: str(launch.parallel),
+    "serves_http": lambda launch: launch.serves_http,
     "tp": lambda launch: launch.parallel.tp,
     "pp": lambda launch: launch.parallel.pp,
     "dep": lambda launch: launch.parallel.ep and launch.parallel.dp > 1,
@@ -115,6 +116,8 @@ def _matches(pattern: str, values: tuple[str, ...]) -> bool:
         return bool(values) == (pattern == "set")
     if pattern in ("on", "off"):
         return any(configs.is_true(value) == (pattern == "on") for value in values)
+    if pattern.startswith("not "):
+        return bool(values) and not any(_matches(other, values) for other in pattern.split()[1:])
     if bound := _COMPARISON.fullmatch(pattern):
         numbers = (float(value) for value in values if re.fullmatch(r"[0-9]*\.?[0-9]+|[0-9]+\.", value))
         return any(n > float(bound[2]) if bound[1] == ">" else n < float(bound[2]) for n in numbers)

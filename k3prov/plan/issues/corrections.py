@@ -18,7 +18,11 @@ def correct(launch: Launch, *names: str) -> None:
 
 
 def _edit(launch: Launch, key: str, value: str | None, issue: Issue) -> None:
-    why = issue.explanation
+    why = (
+        f"{at_fault}: {issue.explanation}"
+        if (at_fault := issue.flags_at_fault(launch))
+        else issue.explanation
+    )
     flag, _, path = key.partition(".")
     if key in _SPECIAL:
         _SPECIAL[key](launch, value or "", why)

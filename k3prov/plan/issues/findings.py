@@ -16,7 +16,7 @@ def launch_issues(launch: Launch, *names: str) -> Findings:
     for issue in map(issues().__getitem__, names) if names else issues().values():
         if (issue.refuse or issue.warn) and not issue.pools_differ and issue.applies(launch):
             found = re.sub(r"\{([^{}]+)\}", lambda subject: _shown(launch, subject[1]), issue.found)
-            yield _finding(issue, launch, found)
+            yield _finding(issue, launch, f"{issue.flags_at_fault(launch)} {found}".lstrip())
 
 
 def pool_issues(heads: Sequence[Launch]) -> Findings:
@@ -27,6 +27,18 @@ def pool_issues(heads: Sequence[Launch]) -> Findings:
             if len(values) > 1:
                 each = " and ".join(f"{value} in {pool}" for value, pool in values.items())
                 yield _finding(issue, heads[0], f"{issue.found}: {each}")
+
+
+def frontend_limits(launches: Sequence[Launch]) -> str | None:
+    """What clients cannot ask of these launches, as a sentence, and how to get it."""
+    rows = [issue for issue in issues().values() if issue.lacks]
+    lacking = [(issue, launch) for issue in rows for launch in launches if issue.applies(launch)]
+    if not lacking:
+        return None
+    is_sure = all(issue.vllm is None or issue.vllm.include(launch.job.build) for issue, launch in lacking)
+    *others, last = dict.fromkeys(str(issue.lacks) for issue, _ in lacking)
+    apis = f"{', '.join(others)} and {last}" if others else last
+    return f"Rust, which {'lacks' if is_sure else 'may lack'} {apis}. {lacking[0][0].fix}"
 
 
 def _shown(launch: Launch, subject: str) -> str:

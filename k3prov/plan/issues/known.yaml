@@ -5,11 +5,13 @@
 #   when          SUBJECT: PATTERN, all of which must hold. A list of patterns means any of them.
 #   any           A list of such mappings, of which one must hold.
 #   unless        The same, of which none may hold.
+#   any_flag      --flag: PATTERN, of which one must hold. Those that do are named before `found`, and in `changes`.
 #   vllm          "<0.28", ">=0.28 <0.31" or "all". A build of unknown version gets the correction, and a warning
 #                 in place of a refusal. Leave it out where the version has no bearing.
 #   pools_differ  A subject. The row is about prefill and decode engines that have different values for it.
 #   A SUBJECT is a --flag, a --flag.key of its JSON, a VARIABLE, or one of FACTS in conditions.py.
 #   A PATTERN is set, unset, on, off, ">N", "<N", or text in any case, in which * stands for anything.
+#   "not A B" holds for a value that is set, and is neither A nor B.
 #
 # What happens: `happens`, with its `sources`.
 #
@@ -18,6 +20,7 @@
 #   refuse, warn  The finding's id. Where sources conflict, warn.
 #   found, need   The finding's words. {SUBJECT} in `found` gives the launch's value.
 #   remove, fix   The advice: the flag or variable to take out, and anything else.
+#   lacks         An API that the frontend does not serve. It is no finding: the plan's summary names it, with `fix`.
 
 # The model and the image
 
@@ -640,3 +643,203 @@ allreduce-fusion-kept:
   found: pass_config.fuse_allreduce_rms is true
   need: *off-without-nvlink
   remove: --compilation-config
+
+# The Rust frontend. These rows come last, since they judge the flags that the others leave.
+# `make flags ARGS="--rust VERSION"` compares them with that release's own vllm-rs.
+
+rust-flags: &rust-refuses
+  when: {VLLM_USE_RUST_FRONTEND: "on", serves_http: "on"}
+  vllm: all
+  any_flag:
+    --collect-detailed-traces: set
+    --enable-prompt-embeds: "on"
+    --generation-config: not auto vllm
+    --h11-max-header-count: not 256
+    --h11-max-incomplete-event-size: not 4194304
+    --io-processor-plugin: set
+    --media-io-kwargs: set
+    --middleware: set
+    --mm-processor-cache-gb: not 0 0.0 4 4.0
+    --mm-processor-cache-type: not lru
+    --otlp-traces-endpoint: set
+    --reasoning-parser-plugin: set
+    --response-role: not assistant
+    --tokenizer-mode: [alpamayo2_super, cohere, mistral, slow]
+    --tool-parser-plugin: set
+    --tool-server: set
+  happens: The Rust frontend refuses it at the start, though Python's parser accepts it.
+  sources: ["vLLM rust/src/cmd/src/cli/unsupported.rs"]
+  correct: {VLLM_USE_RUST_FRONTEND: "0"}
+  refuse: plan.frontend
+  found: with the Rust frontend of {image}
+  need: Python's frontend
+  fix: Set k3prov_rust_frontend to false, with no VLLM_USE_RUST_FRONTEND in k3prov_extra_env, or remove the flag.
+
+rust-parsers:
+  <<: *rust-refuses
+  any_flag:
+    --tool-call-parser: [
+      apertus, "cohere_command*", dots, ernie45, functiongemma, gigachat3, granite, granite-20b-fc,
+      granite_toolcall_parser, hunyuan_a13b, jamba, k2_horizon, lfm2, ling3, llama4_pythonic, longcat, minicpm5,
+      muse_glimmer, olmo3, plamo3, poolside_v1, pythonic, ripple, step3, step3p5, xlam, zaya, zaya_xml,
+    ]
+    --reasoning-parser: [
+      "cohere_command*", ernie45, granite, granite_thinking_parser, holo2, hunyuan_a13b, k2_horizon, ling3, minicpmv,
+      minimax_m2_append_think, muse_glimmer, olmo3, plamo3, poolside_v1, ripple, zaya,
+    ]
+  happens: The Rust frontend has no such parser, and stops at the start.
+  sources: ["vLLM rust/src/server/src/config.rs"]
+
+rust-flags-before-0.29:
+  <<: *rust-refuses
+  vllm: "<0.29"
+  any_flag: {--generation-config: vllm, --reasoning-parser: hy_v3}
+
+rust-flags-before-0.30:
+  <<: *rust-refuses
+  vllm: "<0.30"
+  any_flag: {--lora-modules: set, --reasoning-parser: glm47}
+
+rust-flags-before-0.31:
+  <<: *rust-refuses
+  vllm: "<0.31"
+  any_flag: {--hf-overrides: set, --log-config-file: set, --reasoning-parser: mimo, --tool-call-parser: mimo}
+
+rust-flags-before-0.32:
+  <<: *rust-refuses
+  vllm: "<0.32"
+  any_flag: {--stream-interval: not 1}
+
+rust-flags-before-0.33:
+  <<: *rust-refuses
+  vllm: "<0.33"
+  any_flag:
+    --disable-fastapi-docs: "on"
+    --enable-log-deltas: "off"
+    --exclude-tools-when-tool-choice-none: "on"
+    --hf-config-path: set
+    --return-tokens-as-token-ids: "on"
+    --tokenizer: set
+    --tokenizer-revision: set
+    --trust-request-chat-template: "on"
+
+rust-flags-before-0.34:
+  <<: *rust-refuses
+  vllm: "<0.34"
+  any_flag:
+    --disable-log-deltas: "on"
+    --enable-log-outputs: "on"
+    --log-error-stack: "on"
+    --max-log-len: set
+    --root-path: set
+    --skip-tokenizer-init: "on"
+
+rust-flags-before-0.35:
+  <<: *rust-refuses
+  vllm: "<0.35"
+  any_flag:
+    --aggregate-engine-logging: "on"
+    --default-mm-loras: set
+    --enable-force-include-usage: "on"
+    --enable-offline-docs: "on"
+    --kv-sharing-fast-prefill: "on"
+    --mm-processor-kwargs: set
+    --reasoning-parser: mistral
+    --tokens-only: "on"
+    --uvicorn-log-level: not info
+
+rust-flags-before-0.36:
+  <<: *rust-refuses
+  vllm: "<0.36"
+  any_flag:
+    --allowed-local-media-path: set
+    --allowed-media-domains: set
+    --enable-ssl-refresh: "on"
+    --mm-processor-cache-gb: ["0", "0.0"]
+    --reasoning-parser: openai_gptoss
+    --tokenizer-mode: hy_v4
+    --tool-call-parser: openai
+
+rust-flags-0.29-to-0.34:
+  <<: *rust-refuses
+  vllm: ">=0.29 <0.35"
+  any_flag: {--override-generation-config: set}
+
+rust-flags-0.31-to-0.32:
+  <<: *rust-refuses
+  vllm: ">=0.31 <0.33"
+  any_flag: {--enable-per-request-metrics: "on"}
+
+rust-flags-0.31-to-0.33:
+  <<: *rust-refuses
+  vllm: ">=0.31 <0.34"
+  any_flag: {--fingerprint-mode: not full, --fingerprint-value: set}
+
+rust-flags-0.31-to-0.34:
+  <<: *rust-refuses
+  vllm: ">=0.31 <0.35"
+  any_flag: {--max-num-queued-reqs: set, --max-num-queued-tokens: set}
+
+rust-flags-from-0.31:
+  <<: *rust-refuses
+  vllm: ">=0.31"
+  any_flag:
+    --enable-fault-tolerance: "on"
+    --mm-hasher-algorithm: not blake3
+    --mm-ipc-gpu-memory-gb: ">0"
+    --mm-processor-device: not auto
+    --mm-tensor-ipc: not direct_rpc
+    --trust-request-mm-kwargs: "on"
+
+rust-flags-from-0.33:
+  <<: *rust-refuses
+  vllm: ">=0.33"
+  any_flag: {--enable-elastic-ep: "on", --enable-tower-connector-lora: "on"}
+
+rust-flags-from-0.35:
+  <<: *rust-refuses
+  vllm: ">=0.35"
+  any_flag:
+    --enable-tokenizer-info-endpoint: "on"
+    --max-tokenize-tokens: set
+    --mm-shm-cache-max-object-size-mb: not 128
+    --tool-call-parser: phi4_mini_json
+
+rust-flags-from-0.36:
+  <<: *rust-refuses
+  vllm: ">=0.36"
+  any_flag: {--enable-prompt-token-ids: "on", --video-pruning-rate: ">0"}
+
+rust-responses: &rust-lacks
+  when: {VLLM_USE_RUST_FRONTEND: "on", serves_http: "on"}
+  vllm: "<0.34"
+  happens: The Rust frontend does not serve OpenAI's Responses API, /v1/responses.
+  sources: ["vLLM rust/src/server/src/routes.rs"]
+  lacks: /v1/responses
+  fix: Set k3prov_rust_frontend to false if clients need that.
+
+rust-messages:
+  <<: *rust-lacks
+  vllm: "<0.36"
+  happens: The Rust frontend does not serve Anthropic's Messages API, /v1/messages.
+  lacks: /v1/messages
+
+rust-choices:
+  <<: *rust-lacks
+  happens: The Rust frontend refuses a request with n above 1.
+  sources: ["vLLM rust/src/server/src/routes/openai/chat_completions/validate.rs"]
+  lacks: n above 1
+
+rust-body-size:
+  <<: *rust-lacks
+  vllm: "<0.33"
+  happens: The Rust frontend refuses a request of over 32 MiB, as one with many images may be.
+  lacks: &body-size requests over 32 MiB
+
+rust-body-size-by-default:
+  <<: *rust-lacks
+  vllm: ">=0.33"
+  unless: [{VLLM_HTTP_MAX_REQUEST_BODY_SIZE: set}]
+  happens: The Rust frontend refuses a request of over 32 MiB, unless that variable raises the limit.
+  sources: ["vLLM envs.py"]
+  lacks: *body-size

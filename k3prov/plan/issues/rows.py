@@ -53,6 +53,8 @@ class Issue(NamedTuple):
     need: str = ""
     fix: str = ""
     remove: str | None = None
+    any_flag: Conditions = ()
+    lacks: str | None = None
 
     def applies(self, launch: Launch) -> bool:
         """Also where the build may have the issue."""
@@ -60,12 +62,24 @@ class Issue(NamedTuple):
             all_hold(self.when, launch)
             and (self.vllm is None or self.vllm.include(launch.job.build) is not False)
             and (not self.any or any(all_hold(choice, launch) for choice in self.any))
+            and (not self.any_flag or bool(self.flags_at_fault(launch)))
             and not any(all_hold(exception, launch) for exception in self.unless)
         )
+
+    def flags_at_fault(self, launch: Launch) -> str:
+        """Those of `any_flag` that hold, as the launch spells them, and with a value that decides it."""
+        return ", ".join(_spelled(launch, flag) for flag in self.any_flag if flag.holds(launch))
 
     @property
     def explanation(self) -> str:
         return f"{self.happens.removesuffix('.')} ({', '.join(self.sources)})."
+
+
+def _spelled(launch: Launch, condition: Condition) -> str:
+    found = launch.find(condition.subject)
+    if found is None:
+        return condition.subject
+    return found.label if condition.patterns == ("set",) else " ".join((found.label, *found.values[:1]))
 
 
 @cache
@@ -78,6 +92,7 @@ def _issue(name: str, row: dict[str, Any]) -> Issue:
         "sources": tuple(row["sources"]),
         "when": _conditions(row.get("when", {})),
         "any": tuple(map(_conditions, row.get("any", ()))),
+        "any_flag": _conditions(row.get("any_flag", {})),
         "unless": tuple(map(_conditions, row.get("unless", ()))),
         "vllm": _versions(row["vllm"]) if "vllm" in row else None,
     }
