@@ -4,7 +4,7 @@ export PATH := $(BIN):$(PATH)
 # The tests start k3prov hundreds of times, and each would compile it again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint lab lab-setup bench collection ansible-versions
+.PHONY: demo test lint lab lab-setup bench collection ansible-versions flags
 
 demo: .venv/.run
 	$(BIN)/k3prov apply --inventory demo
@@ -42,6 +42,10 @@ collection: .venv/.run
 
 ansible-versions: .venv/.dev
 	$(BIN)/python -m tools.ansible_versions $(ARGS)
+
+# The planned flags and variables, against the vLLM release of each image. It needs what the lab needs.
+flags: .venv/.dev
+	$(BIN)/python -m tools.flags $(ARGS)
 
 .venv/.run: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "k3prov needs Python 3.11 or newer: make PYTHON=python3.11")'
