@@ -7,6 +7,8 @@ from tests.support import write_inventory
 
 # Most CPUs only emulate the models' own bfloat16, many times slower.
 FLOAT32 = ["--dtype", "float32"]
+# This keeps the worker inside its engine's process, which saves each rank one import of vLLM.
+ONE_PROCESS = {"VLLM_ENABLE_V1_MULTIPROCESSING": 0}
 
 
 def vllm_inventory(cluster, folder, groups=None, arguments=None, **settings):
@@ -20,6 +22,7 @@ def vllm_inventory(cluster, folder, groups=None, arguments=None, **settings):
         "recipe": lab.RECIPE,
         "container_args": list(lab.VLLM_CONTAINER_ARGS),
         "router_image": lab.ROUTER_IMAGE,
+        "extra_env": ONE_PROCESS,
         "ready_timeout": 1200,
     }
     return write_inventory(folder / "hosts.yml", hosts, groups, **(defaults | settings))

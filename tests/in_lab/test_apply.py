@@ -117,6 +117,20 @@ def test_real_vllm_router_spreads_requests_over_two_replicas(cluster, tmp_path):
     assert min(served) >= 4
     with pytest.raises(urllib.error.HTTPError, match="401"):
         chat(endpoint)
+    for host, service in (("n1", "vllm"), ("n1", "router"), ("n1", "gateway"), ("n2", "vllm")):
+        assert_limits_lifted(cluster.host(host), service)
+
+
+def assert_limits_lifted(host, service):
+    """Open files are as many as a unit may have. A lab host may lack the cgroup controller for tasks."""
+    shown = (
+        f"{host.kind} inspect --format '{{{{.State.Pid}}}} {{{{.HostConfig.PidsLimit}}}}' k3prov-{service}"
+    )
+    pid, tasks = host.run(shown).stdout.split()
+    allowed = host.run("systemd-run --quiet --pipe sh -c 'ulimit -Hn'").stdout.strip()
+    assert host.run(f"grep 'open files' /proc/{pid}/limits").stdout.split()[3:5] == [allowed, allowed]
+    assert tasks in ("-1", "0", "<nil>")
+    assert host.run(f"cat /proc/{pid}/root/sys/fs/cgroup/pids.max").stdout in ("max\n", "")
 
 
 def test_prefill_and_decode_start_before_their_router_and_answer_through_it(cluster, tmp_path):

@@ -1,6 +1,7 @@
 """Test hosts with real sshd, systemd and container engines. See docs/lab.md."""
 
 from .cluster import Lab, running
+from .environments import vision_model
 from .host import Host
 from .names import (
     GATEWAY_IMAGE,
@@ -15,6 +16,9 @@ from .names import (
     ROUTER_IMAGE,
     STANDIN_IMAGE,
     SUBNET,
+    VISION_MODEL_ID,
+    VISION_MODEL_PATH,
+    VISION_RECIPE,
     VLLM_CONTAINER_ARGS,
     VLLM_ENV,
     VLLM_IMAGE,
@@ -35,6 +39,9 @@ __all__ = [
     "ROUTER_IMAGE",
     "STANDIN_IMAGE",
     "SUBNET",
+    "VISION_MODEL_ID",
+    "VISION_MODEL_PATH",
+    "VISION_RECIPE",
     "VLLM_CONTAINER_ARGS",
     "VLLM_ENV",
     "VLLM_IMAGE",
@@ -43,4 +50,5 @@ __all__ = [
     "LabError",
     "running",
     "unavailable",
+    "vision_model",
 ]

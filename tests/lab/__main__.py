@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from . import cluster, environments, lease
-from .names import IMAGES, KINDS
+from .names import IMAGES, KINDS, VISION_MODEL_PATH
 from .programs import unavailable
 from .shell import LabError, say
 
@@ -29,7 +29,8 @@ def _python(options: argparse.Namespace) -> int:
 
 
 def _up(options: argparse.Namespace) -> int:
-    lab = cluster.up(options.hosts, options.images, options.owner or lease.caller())
+    shared = {VISION_MODEL_PATH: environments.vision_model()} if options.vision else None
+    lab = cluster.up(options.hosts, options.images, options.owner or lease.caller(), shared)
     if options.inventory:
         lab.write_inventory(options.inventory)
     for host in lab.hosts:
@@ -76,6 +77,7 @@ def _parser() -> argparse.ArgumentParser:
     up.set_defaults(act=_up)
     up.add_argument("--hosts", type=_names, required=True, help=f"a kind for each host: {','.join(KINDS)}")
     up.add_argument("--images", type=_names, default=["standin"], help=f"any of {','.join(IMAGES)}")
+    up.add_argument("--vision", action="store_true", help="give the hosts a model that reads images")
     up.add_argument("--inventory", type=Path, help="where to write an Ansible inventory")
     up.add_argument("--owner", type=int, metavar="PID", help="the holder (default: molecule, or the parent)")
 
