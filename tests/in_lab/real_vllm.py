@@ -23,6 +23,7 @@ def vllm_inventory(cluster, folder, groups=None, arguments=None, **settings):
         "container_args": list(lab.VLLM_CONTAINER_ARGS),
         "router_image": lab.ROUTER_IMAGE,
         "extra_env": ONE_PROCESS,
+        "gateway_image": lab.GATEWAY_IMAGE,
         "ready_timeout": 1200,
     }
     return write_inventory(folder / "hosts.yml", hosts, groups, **(defaults | settings))

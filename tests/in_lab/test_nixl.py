@@ -5,14 +5,16 @@ import json
 import pytest
 
 from tests import lab
+from tests.access.outside import ask
 from tests.in_lab.real_vllm import ONE_PROCESS, metrics, total, vllm_inventory
-from tests.in_lab.recovering import note, post, reaches
+from tests.in_lab.recovering import note, reaches
 from tests.in_lab.support import booted
-from tests.support import k3prov
+from tests.support import k3prov_json
 
 POOLS = {"prefill": ["n1"], "decode": ["n2"]}
 UCX = {"UCX_TLS": "tcp,self", "UCX_NET_DEVICES": lab.INTERFACE}
 DECODE_PORT = 8002
+KEY = "s3cr3t $key ü"
 # Several blocks long, and the answer is in the first.
 PROMPT = (
     "The secret word is banana. " + "The sky is blue and the grass is green. " * 40 + "The secret word is"
@@ -28,20 +30,24 @@ def transferred(decode):
 @pytest.mark.slow
 @pytest.mark.parametrize("rust", [False, True], ids=["python", "rust"])
 def test_decode_answers_from_the_cache_that_prefill_made(rust, tmp_path):
-    with booted("docker", "podman", images=("vllm", "router")) as cluster:
-        prefill, decode = cluster.hosts
-        settings = {"rust_frontend": rust, "extra_env": ONE_PROCESS | UCX}
-        k3prov("apply", "-i", vllm_inventory(cluster, tmp_path, POOLS, **settings), timeout=1500)
+    with booted("docker", "podman", images=("vllm", "router", "gateway")) as cluster:
+        decode = cluster.host("n2")
+        settings = {"rust_frontend": rust, "extra_env": ONE_PROCESS | UCX, "api_key": KEY}
+        inventory = vllm_inventory(cluster, tmp_path, POOLS, **settings)
+        endpoint = k3prov_json("apply", "-i", inventory, timeout=1500)["endpoint"]
         before = transferred(decode)
         body = {"model": lab.MODEL_ID, "prompt": PROMPT, "max_tokens": 4, "temperature": 0}
-        status, text = post(prefill, "/v1/completions", body, timeout=300)
+        status, text = ask(f"{endpoint}/completions", KEY, "POST", body)
         assert status == 200, text
         reply = json.loads(text)
         assert "banana" in reply["choices"][0]["text"]
         tokens, size = (now - then for now, then in zip(transferred(decode), before, strict=True))
         print(f"{tokens:.0f} of {reply['usage']['prompt_tokens']} tokens arrived, in {size:.0f} bytes")
         assert tokens >= reply["usage"]["prompt_tokens"] - 1 > 300
-        assert size > 0
+        # The Rust frontend of 0.32 drops NIXL's own statistics, which have fields that it does not know.
+        assert size > 0 or rust
+        unkeyed = f"curl -s -o /dev/null -w '%{{http_code}}' 127.0.0.1:{DECODE_PORT}/v1/models"
+        assert decode.run(unkeyed).stdout == "401"
 
         reaches("serving", cluster.hosts, restarts=0)
         assert [note(host)["waiting"] for host in cluster.hosts] == ["", ""]
