@@ -1,8 +1,10 @@
 """Lab hosts, and inventories that deploy the stand-in engine on them."""
 
+import fcntl
 from contextlib import contextmanager
 
 from tests import lab
+from tests.lab.names import lab_dir
 from tests.shared import left_out
 from tests.support import write_inventory
 
@@ -13,9 +15,22 @@ def require_lab():
 
 
 @contextmanager
+def turn_for_vllm(needed):
+    """The machine has room for 3 real ranks, so tests in different labs take turns to run them."""
+    lab_dir().mkdir(parents=True, exist_ok=True)
+    with (lab_dir() / "vllm.lock").open("w") as lock:
+        if needed:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+@contextmanager
 def booted(*hosts, images=("standin",), shared=None):
     require_lab()
-    with lab.running(hosts=list(hosts), images=list(images), shared=shared) as cluster:
+    with (
+        turn_for_vllm("vllm" in images),
+        lab.running(hosts=list(hosts), images=list(images), shared=shared) as cluster,
+    ):
         yield cluster
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.in_lab.support import require_lab
+from tests.in_lab.support import require_lab, turn_for_vllm
 from tests.recorded.test_molecule import SCENARIOS
 from tests.support import molecule
 
@@ -15,4 +15,5 @@ IN_THE_LAB = [
 @pytest.mark.parametrize("name", IN_THE_LAB)
 def test_scenario(name, tmp_path):
     require_lab()
-    assert "verify: Executed: Successful" in molecule(name, tmp_path)
+    with turn_for_vllm(name == "serve"):
+        assert "verify: Executed: Successful" in molecule(name, tmp_path)
