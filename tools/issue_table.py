@@ -95,7 +95,7 @@ def _sources(issue: Issue) -> str:
 def _link(source: str) -> str:
     found = re.fullmatch(r"(\w+)([#@])(\w+)", source)
     if not found:
-        return re.sub(r"\S+\.(py|rs)", r"`\g<0>`", source)
+        return re.sub(r"\S+\.(py|rs|md)", r"`\g<0>`", source)
     kind = "issues" if found[2] == "#" else "commit"
     return f"[{source}](https://github.com/{_REPOSITORIES[found[1]]}/{kind}/{found[3]})"
 

@@ -27,7 +27,7 @@ def fit_finding(launch: Launch, inventory: Inventory, site: Site) -> Finding | N
     if room is None or fit.verdict == "fits":
         return None
     what = f"{launch.parallel} on {site.hardware.name}" + (f" in {seat.pool}" if seat.disaggregated else "")
-    wanted = wanted_context(launch) or room.longest
+    wanted = fit.context or room.longest
     holds = f"{what} caches about {room.tokens:,} tokens"
     if fit.verdict == "tight":
         need = f"{2 * wanted:,} for two requests of full length"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from k3prov.inventory.model import Inventory
-from k3prov.plan import engines, strategies
+from k3prov.plan import engines, images, strategies
 from k3prov.plan.compare import Candidate, candidates, pool_trials
 from k3prov.plan.model import Throughput
 from k3prov.plan.running import Running, running_layout
@@ -43,13 +43,14 @@ def choose(job: Job, inventory: Inventory, site: Site, pool: str) -> Choice:
     chosen = _kept(viable, best, running_layout(site, hosts)) or best
     why = _why(best, viable) if chosen is best else _why_kept(best)
     reason = f"{prefix}{_title(chosen)}. Of {len(tried)} layouts, {len(viable)} can run. {why}"
+    reason += _faster_but_refused(chosen, tried)
     return Choice(chosen.trial.head.seat.layout.name, chosen.replicas, reason, chosen.size)
 
 
 def _best(viable: Sequence[Candidate]) -> Candidate:
     top = max(map(_basics, viable))
     equals = [each for each in viable if _basics(each) == top]
-    figures = [each.throughput for each in equals]
+    figures = [_speed(each) for each in equals]
     unbeaten = [
         each
         for each, figure in zip(equals, figures, strict=True)
@@ -65,11 +66,18 @@ def _kept(viable: Sequence[Candidate], best: Candidate, running: Running | None)
     same = [each for each in viable if running.is_like(each.trial.head)]
     # There are two where nvlink.domain is waived: within the domains, and across them.
     kept = min(same, key=lambda each: (each.replicas != running.replicas, each.replicas), default=None)
-    if kept is None or is_faster(best.throughput, kept.throughput):
+    if kept is None or is_faster(_speed(best), _speed(kept)):
         return None
     shorter = _serves_context(best.trial) and not _serves_context(kept.trial)
     wasteful = kept.spares > best.spares and not _few_spares(kept)
     return None if shorter or wasteful else kept
+
+
+def _speed(candidate: Candidate) -> Throughput | None:
+    """TEP was measured with padded experts, which left it no cache. That says nothing of a later build."""
+    figure, job = candidate.throughput, candidate.trial.head.job
+    padded = figure and figure.shape.startswith("TEP") and images.is_first_k3_version(figure.vllm)
+    return None if padded and not images.pads_experts_under_ep(job.build, job.hardware.brand) else figure
 
 
 def _basics(candidate: Candidate) -> tuple[bool, bool]:
@@ -105,7 +113,7 @@ def _merit(candidate: Candidate) -> tuple[float, ...]:
     tuned = usual and seat.disaggregated
     # Many engines come first, since each has less to communicate and takes less down when it fails.
     scale = candidate.replicas if roomy else trial.fit.longest_context or seat.size
-    fastest = is_fastest(candidate.throughput)
+    fastest = is_fastest(_speed(candidate))
     return fastest, _few_spares(candidate), roomy, tuned, scale, -candidate.spares, _cache(candidate), usual
 
 
@@ -120,13 +128,13 @@ def _title(candidate: Candidate) -> str:
 
 
 def _why(best: Candidate, viable: Sequence[Candidate]) -> str:
-    figure, fit = best.throughput, best.trial.fit
+    figure, fit = _speed(best), best.trial.fit
     if figure and is_fastest(figure):
         return _measured(figure, rivals(figure))
     if fit.verdict == "unknown":
         basis = "smallest engine that the recipe allows for" if _roomy(best.trial) else "largest engine"
         return f"The model's shape is not known, so this is the {basis}."
-    slower = [each for other in viable if (each := other.throughput) and is_faster(figure, each)]
+    slower = [each for other in viable if (each := _speed(other)) and is_faster(figure, each)]
     speed = _measured(figure, slower) if figure and slower else "It is chosen by memory, not measured speed."
     return f"{_why_by_memory(best)} {speed}"
 
@@ -155,7 +163,16 @@ def _measured(figure: Throughput, slower: Sequence[Throughput]) -> str:
     return (
         f"It was measured faster than {rival.shape} on {figure.hardware}: {figure.per_gpu:,.0f} against "
         f"{rival.per_gpu:,.0f} output tokens/s a GPU, with {figure.workload} ({figure.repository})."
+        + (f" That is {figure.note}." if figure.note else "")
     )
+
+
+def _faster_but_refused(chosen: Candidate, tried: Sequence[Candidate]) -> str:
+    for other in tried:
+        trial = other.trial
+        if trial.refusal and trial.fit.verdict != "no" and is_faster(_speed(other), _speed(chosen)):
+            return f" {trial.head.parallel} was measured faster still, but is refused: {trial.refusal}."
+    return ""
 
 
 def _why_kept(best: Candidate) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from k3prov.plan.configs import Config
 from k3prov.recipes.model import Variant
 
-_NAME = re.compile(r"(?:^|/)kimi-k3([._]1)?(?:$|[-_/])", re.IGNORECASE)
+_NAME = re.compile(r"(?:^|/|--)kimi-k3([._]1)?(?:$|[-_/])", re.IGNORECASE)
 _KINDS = {
     "k3.1": ("kimi_k31", "KimiK31ForConditionalGeneration"),
     "k3": ("kimi_k3", "KimiK3ForConditionalGeneration"),
@@ -14,7 +14,7 @@ _KINDS = {
 _SIZE = {"num_hidden_layers": 93, "hidden_size": 7168}
 
 
-def family_of(config: Config, names: Iterable[str], published: bool) -> str | None:
+def family_of(config: Config, names: Iterable[str], published: bool, folder: str | None) -> str | None:
     """`k3`, `k3.1` or None. A published K3 stays one, whatever else lies in its folder."""
     architectures = config.get("architectures")
     kinds = [config.get("model_type"), *(architectures if isinstance(architectures, list) else ())]
@@ -25,7 +25,10 @@ def family_of(config: Config, names: Iterable[str], published: bool) -> str | No
     if any(kinds) and not published:
         return None
     named = [found for name in names if (found := _NAME.search(name))]
-    return ("k3.1" if any(found[1] for found in named) else "k3") if named else None
+    if not named:
+        return None
+    # K3.1 may be planned with K3's recipe, so the name of its folder counts too.
+    return "k3.1" if any(found[1] for found in (*named, *_NAME.finditer(folder or ""))) else "k3"
 
 
 def has_k3_size(config: Config) -> bool:

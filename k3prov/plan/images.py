@@ -49,9 +49,13 @@ def brand_of(image: str) -> str | None:
 def build_of(image: str, staged_versions: Mapping[str, str]) -> str:
     """An image that was built without git's tags calls itself 0.1, which says less than its tag may."""
     version = staged_versions.get(image, "")
-    if _FIRST_K3_VERSIONS.match(version):
+    if is_first_k3_version(version):
         return _FIRST_K3_BUILD
     return version if _VERSION.fullmatch(version) else tag_of(image)
+
+
+def is_first_k3_version(version: str) -> bool:
+    return bool(_FIRST_K3_VERSIONS.match(version))
 
 
 def is_first_k3_build(tag: str) -> bool:

@@ -23,7 +23,7 @@ def make_job(settings: Settings, site: Site) -> Job:
     published = CHECKPOINT_BYTES.get(variant.checkpoint)
     files = _files(settings, variant, site)
     config = parse_json((files.config or "").removeprefix("\ufeff")) or {}
-    family = family_of(config, (recipe.model_id, variant.checkpoint), bool(published))
+    family = family_of(config, (recipe.model_id, variant.checkpoint), bool(published), settings.model_path)
     precision = precision_of(config, variant) if family else variant.precision
     if family and (published or has_k3_size(config)):
         shape = k3_shape(precision, None if published else files.total_bytes)

@@ -14,8 +14,7 @@ from k3prov.plan.job import make_job
 from k3prov.plan.launch import Launch
 from k3prov.plan.model import Engine, Plan, Totals
 from k3prov.plan.pools import add_pool
-from k3prov.plan.rules import apply_rules
-from k3prov.plan.rules.frontend import one_frontend
+from k3prov.plan.rules import apply_to_engines
 from k3prov.plan.services import Engines, Rendering
 from k3prov.plan.site import Site
 from k3prov.plan.totals import totals_of
@@ -41,10 +40,7 @@ def make_plan(inventory: Inventory, site: Site) -> Plan:
     services.serve_on_endpoint_port(inventory, engines)
     final = verbatim = services.render(inventory, site, engines, verbatim=True)
     if not inventory.settings.verbatim:
-        for launch in launches:
-            apply_rules(launch)
-        for ranks in engines.values():
-            one_frontend(ranks)
+        apply_to_engines(engines.values())
         services.clear_endpoint_port(inventory, engines)
         final = services.render(inventory, site, engines, verbatim=False)
 
@@ -84,8 +80,8 @@ def _fullest(launches: list[Launch], pool: str) -> Launch:
 
 
 def _totals(engines: Engines, pool: str) -> Totals:
-    heads = [ranks[0] for ranks in engines.values() if ranks[0].seat.pool == pool]
-    return totals_of([(fit_of(head), head.parallel.dp) for head in heads])
+    fullest = [_fullest(ranks, pool) for ranks in engines.values() if ranks[0].seat.pool == pool]
+    return totals_of([(fit_of(launch), launch.parallel.dp) for launch in fullest])
 
 
 def _cluster_findings(inventory: Inventory, engines: Engines, final: Rendering) -> list[Finding]:

@@ -122,3 +122,14 @@ def test_without_a_measurement_few_hosts_are_left_over(hosts, engines, spares):
     made = plan("b200", hosts, strategy="auto", max_model_len=131_072, **RELEASE)
     assert (len(made.engines), len(made.left_over)) == (engines, spares)
     assert "chosen by memory, not measured speed" in made.reason
+
+
+def test_tep_is_not_held_to_the_speed_that_it_had_with_padded_experts():
+    made = plan("h200", 2, recipe="kimi-k3-stable", strategy="auto", kv_offload="offloading_cpu")
+    assert made.strategy == "multi_node_tep"
+
+
+def test_auto_names_a_faster_layout_that_the_image_rules_out():
+    made = plan("h200", 2, strategy="auto")
+    assert made.strategy == "multi_node_tp"
+    assert "TP8 x PP2 was measured faster still" in made.reason and "kimi-k3-stable" in made.reason

@@ -68,6 +68,7 @@ FINDINGS = {
     "mi355x-free-memory": ("mi350x", 1, utilization("0.95")),
     "mi355x-long-prefill": ("mi355x", 1, utilization(".9")),
     "b200-moe-workspace": ("b200", 2, utilization("0.95")),
+    "h200-pipeline-memory": ("h200", 2, STABLE | PP | utilization("0.97")),
     "all2all-wrong-link": ("mi355x", 2, flags("--all2all-backend", "deepep_v2")),
     "mega-moe-dspark-kept": ("gb300", 4, DEP | SPEC | flags("--moe-backend", "deep_gemm_mega_moe")),
     "mega-moe-elsewhere": ("b300", 2, DEP | flags("--moe-backend", "deep_gemm_mega_moe")),
@@ -289,6 +290,9 @@ def test_k31_gets_the_rules_that_hold_for_it(tmp_path):
     named = plan(recipe=recipe, **nvidia("v0.36.0"))
     assert (args(named)["--moe-backend"], ids(named)) == ("flashinfer_trtllm", set())
     assert "unverified" in finding(named, "plan.unverified").found
+    for path in ("/models/Kimi-K3.1-Pro", "/hub/models--moonshotai--Kimi-K3.1-Pro/snapshots/1"):
+        assert ids(plan(**STABLE, model_path=path)) == {"plan.version"}
+    assert ids(plan(**STABLE, model_path="/models/Kimi-K3")) == set()
     hopper = plan("h200", 2, **K31, **STABLE, **PP, **nvidia("v0.36.0"), kv_cache_dtype="fp8")
     assert ("--attention-backend" in args(hopper), ids(hopper)) == (False, set())
 

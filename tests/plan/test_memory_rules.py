@@ -85,6 +85,7 @@ def test_pp2_on_h200_gets_the_limits_that_it_has_room_for(tag):
         ({"extra_args": ("--gpu-memory-utilization", "0.8")}, ("131072", "64"), "0.8"),
         ({"extra_args": ("--max-num-batched-tokens", "100")}, ("524288", "64"), "0.9"),
         ({"max_model_len": 2**20}, ("1048576", "256"), "0.9"),
+        ({"max_model_len": 2**19, "extra_args": ("--max-num-seqs", "256")}, ("524288", "256"), "0.9"),
         ({"verbatim": True}, ("32768", "5"), "0.97"),
         ({"strategy": "tp"}, ("32768", "5"), "0.97"),
     ],
@@ -98,9 +99,32 @@ def test_raised_limits_follow_the_user_and_the_layout(settings, expected, utiliz
 def test_tuned_limits_stay():
     pools = plan("gb300", {"prefill": 2, "decode": 4}, recipe=RELEASE)
     assert args(pools, "d1")["--max-num-seqs"] == "8"
-    on_hopper = plan("h200", {"prefill": 4, "decode": 4}, recipe=RELEASE)
-    assert limits(on_hopper, "p1") == ("32768", "5")
     assert args(plan(features=("spec_decoding",)))["--max-num-seqs"] == "32"
+
+
+def test_the_ranks_of_an_engine_share_the_limits_of_the_fullest():
+    less = {"extra_args": ("--gpu-memory-utilization", "0.8")}
+    made, alike = plan("h200", 2, **PP2, each={"n2": less}), plan("h200", 2, **PP2, **less)
+    assert limits(made) == limits(made, "n2") == limits(alike)
+    assert (ids(made), made.totals) == (set(), alike.totals)
+
+
+def test_pools_on_hopper_are_raised_to_one_context():
+    hosts, tep = {"prefill": 2, "decode": 4}, {"strategy": "tep"}
+    made = plan("h200", hosts, recipe="kimi-k3-stable", each={"decode": tep})
+    (context, sequences), decode = limits(made, "p1"), limits(made, "d1")
+    assert int(context) == int(decode[0]) > 32768 and min(int(sequences), int(decode[1])) > 5
+    assert "plan.uniform" not in {finding.id for finding in made.findings}
+    cramped = plan(
+        "h200", hosts, recipe="kimi-k3-stable", each={"prefill": {"strategy": "tp"}, "decode": tep}
+    )
+    assert limits(cramped, "p1")[0] == limits(cramped, "d1")[0] == "32768"
+
+
+def test_the_recipes_batch_gives_way_to_the_cache():
+    made = plan("gb200", 4, strategy="tp_dp")
+    assert (args(made)["--max-num-batched-tokens"], ids(made)) == ("8192", set())
+    assert args(plan())["--max-num-batched-tokens"] == "32768"
 
 
 def test_sequences_fall_only_where_vllm_would_not_start():

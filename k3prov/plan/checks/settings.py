@@ -9,6 +9,7 @@ from k3prov.plan.checks.base import undo as undo
 from k3prov.plan.fit.estimate import wanted_context
 from k3prov.plan.issues.findings import launch_issues
 from k3prov.plan.launch import Launch
+from k3prov.plan.rules.network import FUSED_ALLREDUCE as FUSED_ALLREDUCE
 
 _ID = "plan.setting"
 _CACHE_TYPES = re.compile(r"auto|b?float16|(fp8|nvfp4)(_\w+)?|(int[48]|[a-z]+quant)_\w+")

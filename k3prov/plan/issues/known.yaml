@@ -38,6 +38,7 @@ k3-unsupported:
 k31-unsupported:
   when: {model: k3.1}
   vllm: "<0.34"
+  unless: [{gpu: amd}]
   happens: vLLM does not know K3.1's architecture.
   sources: ["vLLM model_executor/models/registry.py"]
   refuse: plan.version
@@ -47,8 +48,8 @@ k31-unsupported:
 
 k31-unsupported-on-amd:
   when: {model: k3.1, gpu: amd}
-  vllm: ">=0.34 <0.35"
-  happens: vLLM has K3.1's sparse attention only for NVIDIA GPUs.
+  vllm: "<0.35"
+  happens: vLLM does not have K3.1's sparse attention for AMD GPUs.
   sources: ["vLLM models/kimi_k3/amd/dsa.py"]
   refuse: plan.version
   found: K3.1 on {gpu} with {image}
@@ -94,7 +95,7 @@ pp-long-prompts:
   sources: *pp-sources
   refuse: plan.pp_image
   found: &pp-found pipeline parallelism on {image}
-  need: vLLM 0.28 or newer
+  need: vLLM 0.28 or newer, as in the recipe kimi-k3-stable
   fix: &use-stable Set k3prov_recipe to kimi-k3-stable, and unset k3prov_image.
 
 pp-first-image-on-blackwell:
@@ -283,6 +284,17 @@ b200-moe-workspace:
   happens: The MoE kernel takes 1.6 GiB outside vLLM's pool, and at 0.95 the first forward pass runs out of memory.
   sources: ["InferenceX#2391"]
   correct: {--gpu-memory-utilization: 0.90}
+  warn: plan.headroom
+  found: *utilization
+  need: 0.90, which leaves headroom
+  remove: --gpu-memory-utilization
+
+h200-pipeline-memory:
+  when: {model: *any-k3, gpu: h200, pp: ">1", --gpu-memory-utilization: ">0.95"}
+  any: [{context: ">32768"}, {--max-num-seqs: [">5", unset]}]
+  happens: The published pipeline launches ran out of memory at TP16's utilization, and settled on 0.90.
+  sources: ["mnmehta/kimi-k3 docs/tp8-pp2-h200-deployment-issues.md"]
+  correct: {--gpu-memory-utilization: 0.9}
   warn: plan.headroom
   found: *utilization
   need: 0.90, which leaves headroom

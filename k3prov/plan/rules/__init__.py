@@ -1,8 +1,10 @@
 """Site rules: what k3prov adds to a recipe. Each is a function that edits one host's launch."""
 
+from collections.abc import Collection, Sequence
+
 from k3prov.plan.issues.corrections import correct
 from k3prov.plan.launch import Launch
-from k3prov.plan.rules import memory, network, serving
+from k3prov.plan.rules import frontend, memory, network, serving
 
 EVERY_MODEL = (
     serving.split_glued_flags,
@@ -26,6 +28,7 @@ EVERY_MODEL = (
 K3_ONLY = (
     memory.hopper_headroom,
     memory.hopper_limits,
+    memory.batch_that_fits,
     memory.sequences_that_fit,
     memory.context_that_fits,
     memory.loader_that_fits,
@@ -35,3 +38,15 @@ K3_ONLY = (
 def apply_rules(launch: Launch) -> None:
     for rule in EVERY_MODEL + K3_ONLY if launch.job.k3 else EVERY_MODEL:
         rule(launch)
+
+
+def apply_to_engines(engines: Collection[Sequence[Launch]]) -> None:
+    """The ranks of an engine share their frontend and limits, and prefill and decode their context."""
+    for ranks in engines:
+        for launch in ranks:
+            apply_rules(launch)
+        frontend.one_frontend(ranks)
+        memory.share_limits(ranks, "--max-num-seqs")
+        memory.share_limits(ranks, "--max-model-len")
+    pools = [launch for ranks in engines for launch in ranks if launch.seat.disaggregated]
+    memory.share_limits(pools, "--max-model-len")

@@ -3,10 +3,12 @@
 A changed value restarts an engine, so each rule acts only where it must, and picks from few round values.
 """
 
+from collections.abc import Sequence
+
 from k3prov.plan.fit.blocks import blocks_of
 from k3prov.plan.fit.estimate import SHORTEST_CONTEXT, estimate, room_of
+from k3prov.plan.fit.options import DEFAULT_BATCH, Options, options_of, sequences, wanted_context
 from k3prov.plan.fit.options import DEFAULT_SEQUENCES as DEFAULT_SEQUENCES
-from k3prov.plan.fit.options import Options, options_of, sequences, wanted_context
 from k3prov.plan.fit.shape import GIB
 from k3prov.plan.issues.rows import issues
 from k3prov.plan.launch import Launch
@@ -44,8 +46,8 @@ def hopper_headroom(launch: Launch) -> None:
 
 
 def hopper_limits(launch: Launch) -> None:
-    """Raises the limits that the recipe sets for TP16's sake. P/D pools are tuned, and must agree."""
-    if launch.job.hardware.generation != "hopper" or launch.seat.disaggregated:
+    """Raises the limits that the recipe sets for TP16's sake."""
+    if launch.job.hardware.generation != "hopper":
         return
     short = wanted_context(launch) == _HOPPER_CONTEXT and "--max-model-len" not in launch.users
     few = sequences(launch) == _HOPPER_SEQUENCES and "--max-num-seqs" not in launch.users
@@ -78,6 +80,28 @@ def _roomy_limits(options: Options) -> tuple[int, int]:
 
 def _power_of_two(limit: int) -> int:
     return 1 << limit.bit_length() >> 1
+
+
+def batch_that_fits(launch: Launch) -> None:
+    """A smaller batch slows long prompts a little, where a shorter context would turn them away."""
+    options, wanted = options_of(launch), wanted_context(launch) or SHORTEST_CONTEXT
+    if options is None or options.batch <= DEFAULT_BATCH or estimate(options).longest >= wanted:
+        return
+    if estimate(options._replace(batch=DEFAULT_BATCH)).longest >= SHORTEST_CONTEXT:
+        why = f"A batch of {options.batch:,} tokens takes the memory that the cache needs."
+        launch.set("--max-num-batched-tokens", DEFAULT_BATCH, why=why)
+
+
+def share_limits(launches: Sequence[Launch], key: str) -> None:
+    """Hosts that must agree take the lowest of the limits that the rules gave them."""
+    limit = wanted_context if key == "--max-model-len" else sequences
+    free = [launch for launch in launches if launch.job.k3 and key not in launch.users]
+    if not any(key in launch.reasons and limit(launch) for launch in free):
+        return
+    lowest = min(filter(None, map(limit, free)))
+    for launch in free:
+        if limit(launch) != lowest:
+            launch.set(key, lowest, why="It must be the same on another host, which has less room.")
 
 
 def context_that_fits(launch: Launch) -> None:
