@@ -23,6 +23,7 @@ class Command:
         self.flags = flags
         self._last = {item.key: item for item in flags}
         self.dotted = [key for key in self._last if "." in key]
+        self.given = {key.partition(".")[0] for key in self._last}  # whole, or key by key
 
     @property
     def argv(self) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """Flags that hold JSON, which vLLM also takes key by key, as in -cc.pass_config.fuse_allreduce_rms=false."""
 
 import json
+from functools import lru_cache
 from typing import Any
 
 from k3prov.plan.command import Command
@@ -35,7 +36,8 @@ def pieces(command: Command, key: str) -> list[Flag]:
 
 
 def read(command: Command, key: str) -> Config:
-    return _combined(pieces(command, key))
+    """Shared with other callers, so it must not be changed."""
+    return _combined(tuple(pieces(command, key))) if key in command.given else {}
 
 
 def lookup(config: Config, path: str) -> Any:
@@ -74,7 +76,8 @@ def put(command: Command, key: str, path: str, value: Any, why: str) -> None:
 
 
 def set_by_user(command: Command, key: str, path: str) -> bool:
-    return lookup(_combined([item for item in command.user_flags if _base(item) == key]), path) is not None
+    given = tuple(item for item in command.user_flags if _base(item) == key)
+    return lookup(_combined(given), path) is not None
 
 
 def _base(item: Flag) -> str:
@@ -86,7 +89,8 @@ def _way(item: Flag) -> tuple[str, bool]:
     return base.replace("_", "-"), bool(dot)
 
 
-def _combined(flags: list[Flag]) -> Config:
+@lru_cache(maxsize=256)
+def _combined(flags: tuple[Flag, ...]) -> Config:
     config: Config = {}
     for item in flags:
         path, text = item.key.partition(".")[2], item.values[0] if item.values else ""

@@ -1,5 +1,6 @@
 """The settings of a launch that decide its use of memory, with vLLM's defaults for its version."""
 
+from functools import cache
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -178,7 +179,11 @@ def _graph_sizes(launch: Launch, decode_tokens: int, batch: int) -> tuple[int, .
         return tuple(size for size in map(_count, listed) if 0 < size <= limit)
     given = _count(launch.value("--max-cudagraph-capture-size") or config.get("max_cudagraph_capture_size"))
     usual = min(2 * decode_tokens, 1024 if launch.job.hardware.generation == "blackwell" else 512)
-    largest = min(given or usual, limit, _LARGEST_GRAPH)
+    return _default_graph_sizes(min(given or usual, limit, _LARGEST_GRAPH))
+
+
+@cache
+def _default_graph_sizes(largest: int) -> tuple[int, ...]:
     return tuple(
         size for size in (1, 2, 4, *range(8, 256, 8), *range(256, largest + 1, 16)) if size <= largest
     )

@@ -19,8 +19,7 @@ class Condition(NamedTuple):
     patterns: tuple[str, ...]  # of which one must match
 
     def holds(self, launch: Launch) -> bool:
-        values = values_of(launch, self.subject)
-        return any(_matches(pattern, values) for pattern in self.patterns)
+        return _matches_any(self.patterns, values_of(launch, self.subject))
 
 
 def all_hold(conditions: Iterable[Condition], launch: Launch) -> bool:
@@ -84,10 +83,12 @@ FACTS: dict[str, Callable[[Launch], object]] = {
     "connector": _connectors,
     "user_sets": lambda launch: tuple(sorted(launch.users)),
 }
+# No site rule changes these, and the hosts of a pool have them in common.
+FIXED_FACTS = ("model", "weights", "gpu", "pool", "link", "layout", "tp", "pp", "dep", "tp_spans_hosts")
 
 
 def is_subject(name: str) -> bool:
-    return name in FACTS or name.startswith("--") or name.isupper()
+    return name in FACTS or name.isupper() or (name.startswith("--") and canonical(name) == name)
 
 
 def values_of(launch: Launch, subject: str) -> tuple[str, ...]:
@@ -96,21 +97,26 @@ def values_of(launch: Launch, subject: str) -> tuple[str, ...]:
         value = FACTS[subject](launch)
     else:
         value = _flag(launch, subject) if subject.startswith("-") else launch.env.get(subject)
-    values = value if isinstance(value, tuple) else (value,)
-    return tuple(str(one) for one in values if one not in (None, ""))
+    if isinstance(value, tuple):
+        return tuple(str(one) for one in value if one not in (None, ""))
+    return () if value in (None, "") else (str(value),)
 
 
 def _flag(launch: Launch, name: str) -> object:
     key, _, path = name.partition(".")
+    if key not in launch.given:
+        return None
     if path:
         return configs.lookup(configs.read(launch, key), path)
-    found = launch.find(canonical(key))
-    if found is None:
-        return next((True for dotted in launch.dotted if dotted.startswith(f"{key}.")), None)
-    return found.values[0] if found.values else not found.negated
+    found = launch.find(key)
+    return True if found is None else found.values[0] if found.values else not found.negated
 
 
 @cache
+def _matches_any(patterns: tuple[str, ...], values: tuple[str, ...]) -> bool:
+    return any(_matches(pattern, values) for pattern in patterns)
+
+
 def _matches(pattern: str, values: tuple[str, ...]) -> bool:
     if pattern in ("set", "unset"):
         return bool(values) == (pattern == "set")

@@ -5,24 +5,20 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from k3prov.plan import configs, images
-from k3prov.plan.issues.rows import Issue, issues
+from k3prov.plan.issues.rows import Issue, issues_for
 from k3prov.plan.launch import Launch
 
 
 def correct(launch: Launch, *names: str) -> None:
     """By the rows of these names, or by all, in order. Each sees what those before it have done."""
-    for issue in map(issues().__getitem__, names) if names else issues().values():
+    for issue in issues_for(launch, names):
         if issue.correct and issue.applies(launch):
             for key, value in issue.correct.items():
                 _edit(launch, key, value, issue)
 
 
 def _edit(launch: Launch, key: str, value: str | None, issue: Issue) -> None:
-    why = (
-        f"{at_fault}: {issue.explanation}"
-        if (at_fault := issue.flags_at_fault(launch))
-        else issue.explanation
-    )
+    why = ": ".join(filter(None, (issue.flags_at_fault(launch), issue.explanation)))
     flag, _, path = key.partition(".")
     if key in _SPECIAL:
         _SPECIAL[key](launch, value or "", why)

@@ -7,13 +7,13 @@ from k3prov.findings import Finding
 from k3prov.plan import images
 from k3prov.plan.checks.base import Findings, fail, undo, warn
 from k3prov.plan.issues.conditions import values_of
-from k3prov.plan.issues.rows import Issue, issues
+from k3prov.plan.issues.rows import Issue, issues, issues_for
 from k3prov.plan.launch import Launch
 
 
 def launch_issues(launch: Launch, *names: str) -> Findings:
     """Of the rows of these names, or of all."""
-    for issue in map(issues().__getitem__, names) if names else issues().values():
+    for issue in issues_for(launch, names):
         if (issue.refuse or issue.warn) and not issue.pools_differ and issue.applies(launch):
             found = re.sub(r"\{([^{}]+)\}", lambda subject: _shown(launch, subject[1]), issue.found)
             yield _finding(issue, launch, f"{issue.flags_at_fault(launch)} {found}".lstrip())

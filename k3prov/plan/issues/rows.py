@@ -1,12 +1,13 @@
 """The rows of known.yaml, as values."""
 
 import re
+from collections.abc import Collection, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from k3prov.plan import images
-from k3prov.plan.issues.conditions import Condition, all_hold, is_subject
+from k3prov.plan.issues.conditions import FIXED_FACTS, Condition, all_hold, is_subject
 from k3prov.plan.launch import Launch
 from k3prov.recipes.document import read_document
 
@@ -59,16 +60,17 @@ class Issue(NamedTuple):
     def applies(self, launch: Launch) -> bool:
         """Also where the build may have the issue."""
         return (
-            all_hold(self.when, launch)
+            (not self.any_flag or bool(self.flags_at_fault(launch)))
+            and all_hold(self.when, launch)
             and (self.vllm is None or self.vllm.include(launch.job.build) is not False)
             and (not self.any or any(all_hold(choice, launch) for choice in self.any))
-            and (not self.any_flag or bool(self.flags_at_fault(launch)))
             and not any(all_hold(exception, launch) for exception in self.unless)
         )
 
     def flags_at_fault(self, launch: Launch) -> str:
         """Those of `any_flag` that hold, as the launch spells them, and with a value that decides it."""
-        return ", ".join(_spelled(launch, flag) for flag in self.any_flag if flag.holds(launch))
+        given = [flag for flag in self.any_flag if flag.subject in launch.given]
+        return ", ".join(_spelled(launch, flag) for flag in given if flag.holds(launch))
 
     @property
     def explanation(self) -> str:
@@ -82,9 +84,30 @@ def _spelled(launch: Launch, condition: Condition) -> str:
     return found.label if condition.patterns == ("set",) else " ".join((found.label, *found.values[:1]))
 
 
+_BY_KIND: dict[object, list[Issue]] = {}
+
+
 @cache
 def issues() -> dict[str, Issue]:
     return {name: _issue(name, row) for name, row in read_document(FILE).items()}
+
+
+def issues_for(launch: Launch, names: Collection[str] = ()) -> Sequence[Issue]:
+    """The rows of these names, or all that may apply, less the conditions that are known to hold.
+
+    A large cluster has many hosts that are alike, and most rows are about other GPUs and layouts.
+    """
+    if names:
+        return [issues()[name] for name in names]
+    job, seat = launch.job, launch.seat
+    kind = (job.family, job.precision, job.hardware, seat.pool, seat.link, launch.parallel)
+    if kind not in _BY_KIND:
+        _BY_KIND[kind] = [
+            issue._replace(when=tuple(each for each in issue.when if each.subject not in FIXED_FACTS))
+            for issue in issues().values()
+            if all_hold((each for each in issue.when if each.subject in FIXED_FACTS), launch)
+        ]
+    return _BY_KIND[kind]
 
 
 def _issue(name: str, row: dict[str, Any]) -> Issue:
