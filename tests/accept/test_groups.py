@@ -13,6 +13,7 @@ from k3prov.accept.groups.haystack import Haystack
 from k3prov.accept.groups.vision import holds
 from k3prov.accept.results import RETRY_CAUSES
 from k3prov.accept.sanity import noise
+from tests.accept import model
 from tests.accept.k3.replies import parsed
 from tests.accept.model import Say, picture
 from tests.accept.server import tokens_in
@@ -129,6 +130,18 @@ def test_vision_needs_the_pixels(serve, smoke):
     first, second = server.script.asked("image")
     assert first != second
     assert expected not in json.dumps(second)
+
+
+@pytest.mark.parametrize(("misread", "status"), [(2, "pass"), (3, "fail")])
+def test_a_misread_character_earns_another_image_twice(serve, smoke, monkeypatch, misread, status):
+    right, slips = model.read_text, ["Z"] * misread
+    monkeypatch.setattr(
+        model, "read_text", lambda data: right(data)[:7] + slips.pop() if slips else right(data)
+    )
+    server = serve()
+    vision = smoke(server.url, "--group", "vision", expect=int(status == "fail"))["groups"]["vision"]
+    assert (vision["status"], len(vision["cases"]), len(server.script.asked("image"))) == (status, 1, 3)
+    assert ["misread" in warning for warning in vision["warnings"]] == [True, True]
 
 
 def test_the_operators_image_is_sent_as_it_is(serve, smoke, tmp_path):

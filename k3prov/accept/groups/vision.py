@@ -4,6 +4,7 @@ import base64
 import io
 import re
 import unicodedata
+from difflib import SequenceMatcher
 
 from PIL import Image, ImageDraw, ImageFont
 
@@ -13,15 +14,30 @@ from k3prov.accept.reply import ReplyError
 
 QUESTION = "Write out all the text in this image, exactly as it stands, and nothing else."
 _LETTERS = "ACEFHMNPRTWXY3479"  # none looks like another, and no two touch
+_IMAGES = 3
 _NO_VISION = re.compile(r"is not a multimodal model|At most 0 (image|vision)", re.IGNORECASE)
 
 
 def run(exam: Exam) -> None:
     if exam.options.smoke_image and exam.options.expect:
-        name, expected, (kind, data) = "your image", exam.options.expect, read_image(exam.options.smoke_image)
-    else:
+        _read(exam, "your image", exam.options.expect, *read_image(exam.options.smoke_image))
+        return
+    for left in reversed(range(_IMAGES)):
         expected = " ".join("".join(exam.chance.sample(_LETTERS, 4)) for _ in range(2))
-        name, kind, data = "drawn image", "image/png", draw(expected)
+        _read(exam, "drawn image", expected, "image/png", draw(expected))
+        case = exam.cases[-1]
+        if not (left and case.cause == "wrong_answer" and _is_close(case.answer, expected)):
+            return
+        exam.cases.pop()
+        exam.warnings.append(f"{expected!r} was misread as {case.answer!r}, so another image was drawn")
+
+
+def _is_close(answer: str, expected: str) -> bool:
+    """A model that has most of the characters right has seen the image."""
+    return SequenceMatcher(None, "".join(answer.upper().split()), expected.replace(" ", "")).ratio() >= 0.7
+
+
+def _read(exam: Exam, name: str, expected: str, kind: str, data: bytes) -> None:
     url = f"data:{kind};base64,{base64.b64encode(data).decode()}"
     content = [{"type": "image_url", "image_url": {"url": url}}, {"type": "text", "text": QUESTION}]
     with exam.case(name, expected, streamed=True):
