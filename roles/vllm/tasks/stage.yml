@@ -14,15 +14,6 @@
   run_once: true
   register: _vllm_rollout
 
-- name: Plan passes with the staged image's version and the staged model
+- name: What staging has shown is checked
+  ansible.builtin.include_tasks: recheck.yml
   when: vllm_goal == 'present' and not _vllm_rollout.idle
-  block:
-    - name: Plan is checked again
-      k3prov.cluster.verdict:
-        before_apply: true
-        staged: true
-      run_once: true
-      register: _preflight_verdict
-  rescue:
-    - name: Nothing is launched
-      ansible.builtin.import_tasks: refused.yml

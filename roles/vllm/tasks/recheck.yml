@@ -1,0 +1,13 @@
+---
+- name: Plan passes with the staged image's version and the staged model
+  block:
+    # The report takes its findings from this variable.
+    - name: Plan is checked again # noqa: var-naming[no-role-prefix]
+      k3prov.cluster.verdict:
+        before_apply: true
+        staged: true
+      run_once: true
+      register: _preflight_verdict
+  rescue:
+    - name: Nothing is launched
+      ansible.builtin.import_tasks: refused.yml
