@@ -6,7 +6,9 @@ import shlex
 import pytest
 
 from k3prov import paths
+from k3prov.facts.pins import pins_file
 from tests import lab
+from tests.in_lab.real_vllm import vllm_inventory
 from tests.in_lab.support import booted, standin_inventory
 from tests.lab.tiny import COMMIT
 from tests.support import k3prov, k3prov_json
@@ -49,4 +51,25 @@ def test_an_upgrade_to_a_version_that_is_refused_stops_nothing(tmp_path):
         refused = k3prov_json("apply", "-i", inventory, "--upgrade", "--yes", expect=1)
         assert [found["id"] for found in refused["findings"] if found["status"] == "fail"] == ["plan.version"]
         k3prov("apply", "-i", inventory)
+        assert sh(host, "systemctl show -p InvocationID k3prov-vllm") == launch
+
+
+@pytest.mark.slow
+def test_real_vllm_gives_its_version_and_its_rust_frontend_refuses_a_flag_in_time(tmp_path):
+    with booted("podman", images=("standin", "vllm")) as cluster:
+        (host,) = cluster.hosts
+        k3prov("apply", "-i", standin_inventory(cluster, tmp_path))
+        launch = sh(host, "systemctl show -p InvocationID k3prov-vllm")
+        flags = {host.name: ["--response-role", "bot"]}
+
+        inventory = vllm_inventory(cluster, tmp_path, arguments=flags, rust_frontend=True)
+        refused = k3prov_json("apply", "-i", inventory, "--yes", expect=1)
+        assert [found["id"] for found in refused["findings"] if found["status"] == "fail"] == [
+            "plan.frontend"
+        ]
+        pins = json.loads(sh(host, f"cat {pins_file('image')}"))["pins"]
+        assert "0.32.0" in [value.partition("+")[0] for value in pins.values()]
+
+        waived = k3prov_json("apply", "-i", inventory, "--yes", "-e", "k3prov_waive=plan.frontend", expect=1)
+        assert "the Rust frontend says" in waived["error"] and "response" in waived["error"]
         assert sh(host, "systemctl show -p InvocationID k3prov-vllm") == launch
