@@ -179,9 +179,8 @@ def test_a_wrong_login_a_wrong_tag_and_a_wrong_processor_are_named(site):
 
 def test_a_tag_that_moves_between_two_applies_changes_nothing(site):
     first, inventory = site.push("served", 5)[OWN], site.inventory("served")
-    state = (
-        "systemctl show -p InvocationID k3prov-vllm; ENGINE images -q; cat /var/lib/k3prov/image-pins.json"
-    )
+    # The engines list images of the same age in any order.
+    state = f"systemctl show -p InvocationID k3prov-vllm; ENGINE images -q | sort; cat {pins_file('image')}"
     units = "cat /etc/systemd/system/k3prov-vllm.service"
     try:
         k3prov("apply", "-i", inventory)
