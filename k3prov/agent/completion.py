@@ -9,11 +9,13 @@ import time
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from . import haproxy
 from .files import read_env_file
 from .http_client import authority, request
 
 _PAGE_TIMEOUT_S = 5  # for a route that does not wait for the engine
 _POLL_S = 2
+_INTERNAL_KEY_FILE = "/etc/k3prov/private/named-keys.env"
 
 
 class Server(NamedTuple):
@@ -46,8 +48,9 @@ class Server(NamedTuple):
 
 
 def api_key(env_file: str) -> str | None:
+    """The engines' key, or where there are only named keys, the gateway's for k3prov's own requests."""
     with suppress(OSError):
-        return read_env_file(env_file).get("VLLM_API_KEY")
+        return (read_env_file(_INTERNAL_KEY_FILE) | read_env_file(env_file)).get("VLLM_API_KEY")
     return None
 
 
@@ -110,10 +113,18 @@ def _series(metrics: str, names: list[str]) -> list[str]:
     return [line for line in metrics.splitlines() if line.partition("{")[0].partition(" ")[0] in names]
 
 
+def _workers(router: Server) -> str:
+    """As vllm-router lists them. Where HAProxy runs, vllm-router follows its list."""
+    with suppress(OSError):
+        listed = [engine for engine in haproxy.engines() if not engine.drained]
+        return json.dumps({"workers": [{"url": e.url, "is_healthy": e.in_rotation} for e in listed]})
+    return router.page("/workers")
+
+
 def _check_service(name: str, server: Server, model: str, options: dict[str, Any]) -> dict[str, Any]:
     """Request a completion, and read an engine's metrics or a router's workers."""
     server, not_ready = _check_health(server)
-    reply: dict[str, Any] = {"workers": server.page("/workers")} if name == "router" else {}
+    reply: dict[str, Any] = {"workers": _workers(server)} if name == "router" else {}
     if not_ready:
         return reply | {"outcome": "loading", "text": not_ready}
     # A router or gateway passes /metrics on to any one engine, so only an engine's own count.

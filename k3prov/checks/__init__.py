@@ -19,6 +19,7 @@ from k3prov.checks import (
     rdma,
     rocm,
     runtime,
+    virtual_address,
     weights,
 )
 from k3prov.checks.base import THIS_HOST, Check, HostContext, Verdict
@@ -37,6 +38,7 @@ ROLES: dict[str, tuple[Check, ...]] = {
         *memory.CHECKS,
         *programs.CHECKS,
         *network.CHECKS,
+        *virtual_address.CHECKS,
         *firewall.CHECKS,
         *peers.CHECKS,
         *weights.CHECKS,

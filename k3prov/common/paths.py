@@ -1,14 +1,22 @@
 """Where k3prov keeps things on a host. Released versions have written here, so these never move."""
 
 SERVICES = ("lmcache", "vllm", "router")  # a recipe's feature may bring a helper of another name
-PROXIES = ("router", "gateway")  # in front of the engines, and part of none
-WATCHDOG, FIREWALL = "watchdog", "firewall"  # these are units of the host, with no container
+PROXIES = ("router", "balancer", "gateway")  # in front of the engines, from the nearest on
+# These are units of the host, with no container.
+WATCHDOG, FIREWALL, PROXY_WATCHDOG, KEEPALIVED = "watchdog", "firewall", "proxy-watchdog", "keepalived"
+HOST_UNITS = (WATCHDOG, FIREWALL, PROXY_WATCHDOG, KEEPALIVED)
+FRONT = (*PROXIES, PROXY_WATCHDOG, KEEPALIVED)  # the services of the endpoint, which are part of no engine
 
 CONFIG = "/etc/k3prov"
 DEPLOYMENT_FILE = f"{CONFIG}/deployment.json"
 SECRETS = f"{CONFIG}/secrets.env"
 SECRET_FILES = f"{CONFIG}/private"  # secrets that are no part of an environment
+# The files of k3prov_api_keys start so. No revision saves them, so no rollback brings back a key.
+NAMED_KEYS = f"{SECRET_FILES}/named-keys."
+INTERNAL_KEY_FILE = f"{NAMED_KEYS}env"  # for k3prov's own requests to this host's gateway
 STATE_DIR = "/var/lib/k3prov"  # state files; the probe reads every NAME.json here
+KEY_USAGE = f"{STATE_DIR}/gateway/usage.json"  # it names the keys' owners, so no recording has it
+RUN_DIR = "/run/k3prov"
 UNITS = "/etc/systemd/system"
 EVICT_PROGRAM = f"{CONFIG}/vllm.d/evict_page_cache.py"  # it runs before a start, so no change needs a restart
 HF_CACHE = "/root/.cache/huggingface"

@@ -37,9 +37,13 @@ def _host_files() -> jinja2.Environment:
     root = Path(running.__path__[0]) if running else collection()
     loader = jinja2.FileSystemLoader([root / "roles/vllm/templates", "/"], encoding="utf-8-sig")
     files = environment(loader, keep_trailing_newline=True)
-    # One word of nginx's configuration, for a place where it expands no variables.
-    files.filters["quoted"] = lambda text: '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
+    files.filters["quoted"] = nginx_word
     return files
+
+
+def nginx_word(text: str) -> str:
+    """One word of nginx's configuration, for a place where it expands no variables."""
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
 def template(name: str) -> jinja2.Template:

@@ -81,6 +81,7 @@ class Facts:
     firewall: Firewall | Unavailable = _NOT_READ
     missing_programs: tuple[str, ...] | Unavailable = _NOT_READ
     port_naming: PortNaming = field(default_factory=PortNaming)
+    keepalived: str | Unavailable = _NOT_READ  # its version
 
 
 def read_facts(recording: Recording, model: str, model_path: str | None) -> Facts:
@@ -119,6 +120,7 @@ def read_facts(recording: Recording, model: str, model_path: str | None) -> Fact
         hostname_addresses=try_read("getent's output", lambda: read_hostname_addresses(recording)),
         images=try_read("the list of images", lambda: read_images(recording)),
         image_store=try_read("the image store", lambda: read_image_store(recording)),
+        keepalived=try_read("keepalived's output", lambda: recording.output(manifest.KEEPALIVED).strip()),
         nft=try_read("nft's output", lambda: recording.output(manifest.NFT).strip()),
     )
 

@@ -20,7 +20,8 @@ PROGRESS = (
     "vllm:prompt_tokens_total",
     CACHE,
 )
-METRICS = (RUNNING, WAITING, *PROGRESS)
+PREFIX_HITS, PREFIX_QUERIES = "vllm:prefix_cache_hits_total", "vllm:prefix_cache_queries_total"
+METRICS = (RUNNING, WAITING, PREFIX_HITS, PREFIX_QUERIES, *PROGRESS)
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Load:
     running: int
     waiting: int
     kv_cache_usage: float | None  # 0 to 1, of the fullest rank
+    prefix_cache_hits: int = 0  # prompt tokens since the launch, as are the queries
+    prefix_cache_queries: int = 0
 
 
 @dataclass(frozen=True)
@@ -81,8 +84,10 @@ def _load(metrics: str) -> Load | None:
                 samples.setdefault(series.partition("{")[0], []).append(float(value))
     if RUNNING not in samples:
         return None
-    waiting, caches = samples.get(WAITING, ()), samples.get(CACHE, ())
-    return Load(round(sum(samples[RUNNING])), round(sum(waiting)), max(caches, default=None))
+    running, waiting, hits, queries = (
+        round(sum(samples.get(name, ()))) for name in (RUNNING, WAITING, PREFIX_HITS, PREFIX_QUERIES)
+    )
+    return Load(running, waiting, max(samples.get(CACHE, ()), default=None), hits, queries)
 
 
 def _workers(listing: str) -> dict[str, bool] | None:

@@ -35,7 +35,7 @@ class Deployed:
     def engine_services(self) -> set[str]:
         """Those that run and may hold GPU memory: vLLM, and any helper that the recipe brings."""
         running = {name for name, unit in self.units.items() if unit.running}
-        return running - {*paths.PROXIES, paths.WATCHDOG, paths.FIREWALL}
+        return running - {*paths.FRONT, paths.WATCHDOG, paths.FIREWALL}
 
 
 def read_deployed(recording: Recording) -> Deployed:

@@ -67,6 +67,7 @@ on=${on#* }; echo "mounted $on"
   -printf 'cached %s %f\\n' 2>/dev/null
 exit 0"""
 NFT = "nft --version"
+KEEPALIVED = _script("keepalived", "keepalived --version 2>&1 | head -n 1")
 MISSING_PROGRAMS = _script(
     "sh", "for name in rsync findmnt find ps nft; do command -v $name >/dev/null || echo $name; done"
 )
@@ -296,7 +297,7 @@ _COMMANDS = (
     *(NVLINKS, NVIDIA_LIBRARIES, AMD_METRICS, AMD_BAD_PAGES, KERNEL_RING, KERNEL_JOURNAL),
     *(SHM_SPACE, CLOCK, RESOLVE_HOSTNAME, PROCESSES, DOCKER_UNIT_PIDS, PODMAN_PIDS),
     *(DOCKER_ROOT, DOCKER_IMAGES, PODMAN_IMAGES),
-    *(WEIGHT_STATES, NFT),
+    *(WEIGHT_STATES, NFT, KEEPALIVED),
     *(IMEX_SETTINGS, IMEX_TABLE, MISSING_PROGRAMS, IPTABLES, IP6TABLES, FIREWALLD),
 )
 

@@ -3,7 +3,7 @@
 import ipaddress
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from k3prov.facts import manifest
 from k3prov.facts.recording import ReadError, Recording
@@ -38,6 +38,10 @@ class Network:
 
     def find(self, ip: str) -> Address | None:
         return next((address for address in self.addresses if address.ip == ip), None)
+
+    def without(self, ip: str | None) -> "Network":
+        """Leaves out an address that moves between hosts, so that no plan depends on where it is."""
+        return replace(self, addresses=tuple(address for address in self.addresses if address.ip != ip))
 
     def reaches(self, target: ipaddress.IPv4Address | ipaddress.IPv6Address) -> bool:
         return any(target in ipaddress.ip_network(route.network) for route in self.routes)

@@ -9,6 +9,7 @@ from k3prov.facts import Facts, manifest, require, try_read
 from k3prov.facts.answer import METRICS, PROGRESS, REPLY, WAITING, Answer, read_answers
 from k3prov.facts.deployed import Deployed, read_deployed
 from k3prov.facts.journal import LogLine, read_journal
+from k3prov.facts.key_usage import KeyUsage
 from k3prov.facts.manifest import Manifest
 from k3prov.facts.recording import ReadError, Recording, Unavailable
 from k3prov.facts.system import read_system
@@ -75,8 +76,9 @@ class Observation:
     root: bool
     logs: dict[str, tuple[LogLine, ...] | Unavailable]  # by service, as are the answers
     answers: dict[str, Answer]
-    uptime_s: float | None = None  # the host's; only status reads this and the facts
+    uptime_s: float | None = None  # the host's; only status reads this and the following
     facts: Facts | None = None  # those that a plan needs
+    key_usage: KeyUsage | None = None
 
 
 def observe(

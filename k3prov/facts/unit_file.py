@@ -20,6 +20,8 @@ _NEEDS_NO_RESTART = re.compile(
     r"Unit\..*|Install\.(WantedBy|RequiredBy|Alias|Also)"
     r"|Service\.(Restart.*|Exec(Stop|StopPost|Reload)|Timeout(Start|Stop)?Sec|SuccessExitStatus|Kill.*)"
 )
+# A running engine does without the commands that use these. The firewall's own unit loads its rules too.
+_PREPARATION_FILES = {paths.EVICT_PROGRAM, f"{paths.service_folder(paths.FIREWALL)}/rules.nft"}
 _NAMED_VALUES = ("--env", "--ulimit")
 
 
@@ -30,9 +32,13 @@ def restart_fingerprint(unit: str) -> str:
         [
             (name, words)
             for name, words in settings
-            if not _NEEDS_NO_RESTART.fullmatch(name) and paths.EVICT_PROGRAM not in words
+            if not _NEEDS_NO_RESTART.fullmatch(name) and not _is_preparation(name, words)
         ]
     )
+
+
+def _is_preparation(name: str, words: list[str]) -> bool:
+    return name == "Service.ExecStartPre" and not _PREPARATION_FILES.isdisjoint(words)
 
 
 def normalized_files(files: Mapping[str, str]) -> dict[str, str]:

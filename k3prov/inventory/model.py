@@ -4,6 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from k3prov.inventory.api_keys import KeyOwner
 from k3prov.inventory.settings import Options, Settings
 
 POOLS = ("vllm", "prefill", "decode")
@@ -18,6 +19,7 @@ class Host:
     ssh_user: str | None = None
     ssh_port: int | None = None
     secrets: tuple[str, ...] = ()  # the names of the engine's secret environment variables
+    key_owners: tuple[KeyOwner, ...] = ()  # those of k3prov_api_keys
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Inventory:
     groups: dict[str, tuple[str, ...]]  # those of GROUPS that have hosts, each in inventory order
     options: Options = field(default_factory=Options)
     near_misses: dict[str, str] = field(default_factory=dict)  # ignored group: the group it resembles
+    name: str = "k3prov"  # k3prov_name, or else the inventory's own
 
     @property
     def pools(self) -> dict[str, tuple[str, ...]]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from k3prov.common.errors import InputError, nearest
-from k3prov.inventory import addresses, secrets, values
+from k3prov.inventory import addresses, api_keys, secrets, values
 from k3prov.inventory.model import GROUPS, POOLS, Host, Inventory
 from k3prov.inventory.settings import PREFIX, Options, SecretVariables, Settings
 from k3prov.inventory.sources import inspect_source
@@ -33,6 +33,7 @@ VARIABLES = tuple(
 MAX_HOSTS = 10_000
 _EXAMPLE_NETWORK = ipaddress.ip_network("192.0.2.0/24")
 _NEAR_PREFIX = re.compile(r"^\s*(k3[_-]?[prov]{3,5}|k[0-9]?prov|3kprov)[_.-]", re.IGNORECASE)
+_USUAL_FILE_NAMES = ("hosts", "inventory", "main")
 _Values = TypeVar("_Values", Settings, Options)
 Variables = Mapping[str, Any]
 
@@ -54,6 +55,7 @@ def read_inventory(
         and intended not in members
     }
     inventory = Inventory(hosts, members, _read_values(Options, first, variables[first]), near_misses)
+    inventory = replace(inventory, name=inventory.settings.name or _inventory_name(variables[first]))
     _require_agreement(inventory)
     addresses.require_distinct(hosts.values())
     _require_one_api_key(inventory, variables)
@@ -153,7 +155,7 @@ def _read_host(name: str, variables: Variables) -> Host:
     settings = _read_values(Settings, name, variables)
     _refuse_secret_arguments(name, settings)
     folder = Path(variables.get("inventory_dir") or ".")
-    secret_env = secrets.secrets_of(variables)
+    secret_env = secrets.environment_of(secrets.secrets_of(variables))
     settings = replace(
         settings,
         recipe=_resolve_path(settings.recipe, folder) if is_recipe_path(settings.recipe) else settings.recipe,
@@ -167,6 +169,7 @@ def _read_host(name: str, variables: Variables) -> Host:
         ssh_user=str(variables.get("ansible_user") or "") or None,
         ssh_port=int(port) if port.isdecimal() else None,
         secrets=tuple(sorted(secret_env)),
+        key_owners=tuple(api_keys.read_api_keys(variables.get(api_keys.VARIABLE))),
     )
 
 
@@ -265,8 +268,22 @@ def _display(value: object) -> str:
 
 
 def _require_one_api_key(inventory: Inventory, variables: Mapping[str, Variables]) -> None:
+    def keys(host: str) -> dict[str, object]:
+        return {
+            "k3prov_api_key": secrets.secrets_of(variables[host]).get(secrets.API_KEY),
+            api_keys.VARIABLE: api_keys.read_api_keys(variables[host].get(api_keys.VARIABLE)),
+        }
+
     first, *others = inventory.hosts
-    key = secrets.secrets_of(variables[first]).get(secrets.API_KEY)
+    expected = keys(first)
     for name in others:
-        if secrets.secrets_of(variables[name]).get(secrets.API_KEY) != key:
-            raise InputError(f"k3prov_api_key differs between {first} and {name}. Set it once for all hosts.")
+        for variable, value in keys(name).items():
+            if value != expected[variable]:
+                raise InputError(f"{variable} differs between {first} and {name}. Set it once for all hosts.")
+
+
+def _inventory_name(variables: Variables) -> str:
+    """The file's name, or its folder's where the file has one of the usual names."""
+    file = Path(str(variables.get("inventory_file") or "."))
+    name = file.parent.name if file.stem in _USUAL_FILE_NAMES else file.stem
+    return re.sub(r"[^A-Za-z0-9_.-]+", "-", name).strip("_.-") or Inventory.name

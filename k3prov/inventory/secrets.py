@@ -1,12 +1,14 @@
 """Secrets: which variables hold one, and the file that carries them to the engine."""
 
+import hashlib
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote
 
 from k3prov.common.errors import InputError
-from k3prov.inventory import values
+from k3prov.inventory import api_keys, values
 
 API_KEY = "VLLM_API_KEY"
 VARIABLES = {"k3prov_api_key": API_KEY, "k3prov_hf_token": "HF_TOKEN"}
@@ -14,6 +16,9 @@ REGISTRY_PASSWORD = "k3prov_registry_password"  # only for pulling images: no en
 FLAGS = {"--api-key": "k3prov_api_key", "--hf-token": "k3prov_hf_token"}
 HIDDEN = "<hidden>"
 VAULTED = "vaulted extra_env"  # a key among a host's variables: the entries that were !vault strings
+
+NAMED_KEY = f"{api_keys.VARIABLE}."  # with an owner's name, a secret that only the gateway gets
+INTERNAL_KEY = NAMED_KEY + api_keys.INTERNAL_OWNER
 
 _ROUTER_KEY = "OPENAI_API_KEY"  # the key that vllm-router sends the engines under P/D
 _MIN_REDACTED_LENGTH = 6
@@ -30,7 +35,7 @@ def is_secret(name: str, value: str) -> bool:
 
 
 def secrets_of(variables: Mapping[str, Any]) -> dict[str, str]:
-    """One host's secret environment. An error never quotes a value."""
+    """One host's secrets: its engine's environment, and the named keys. An error never quotes a value."""
     secrets = {}
     for variable, name in VARIABLES.items():
         if variables.get(variable) is not None:
@@ -42,13 +47,44 @@ def secrets_of(variables: Mapping[str, Any]) -> dict[str, str]:
         if is_secret(name, value) or name in variables.get(VAULTED, ()):
             secrets[name] = _one_line(f"k3prov_extra_env's {name}", value)
     if API_KEY in secrets:
-        secrets[API_KEY] = escape_for_header(secrets[API_KEY])
-        if len(key_pattern(secrets[API_KEY].encode())) > _MAX_PATTERN_LENGTH:
-            raise InputError(
-                f"k3prov_api_key is too long for the gateway, which takes {_MAX_PATTERN_LENGTH:,} letters "
-                "and digits, and counts other characters several times."
-            )
+        secrets[API_KEY] = _gateway_key("k3prov_api_key", secrets[API_KEY])
+    secrets |= _named_keys(variables.get(api_keys.VARIABLE), has_shared_key=API_KEY in secrets)
     return {name: value for name, value in secrets.items() if value}
+
+
+def _named_keys(value: Any, has_shared_key: bool) -> dict[str, str]:
+    keys = {
+        NAMED_KEY + owner.name: _gateway_key(f"{api_keys.VARIABLE}: {owner.name}'s key", key)
+        for owner, key in api_keys.read_api_keys(value).items()
+    }
+    if keys:
+        # Derived, so that every controller has the same. The gateway takes it only from its own host.
+        keys[INTERNAL_KEY] = hashlib.sha256(json.dumps(keys).encode()).hexdigest()
+    elif value is not None and not has_shared_key:
+        raise InputError(
+            f"{api_keys.VARIABLE} is empty. To serve without a key, remove it or set it to null."
+        )
+    return keys
+
+
+def _gateway_key(what: str, key: str) -> str:
+    key = escape_for_header(key)
+    if len(key_pattern(key.encode())) > _MAX_PATTERN_LENGTH:
+        raise InputError(
+            f"{what} is too long for the gateway, which takes {_MAX_PATTERN_LENGTH:,} letters "
+            "and digits, and counts other characters several times."
+        )
+    return key
+
+
+def environment_of(secrets: Mapping[str, str]) -> dict[str, str]:
+    """The secrets that an engine gets."""
+    return {name: value for name, value in secrets.items() if not name.startswith(NAMED_KEY)}
+
+
+def local_key(secrets: Mapping[str, str]) -> str | None:
+    """The key for k3prov's own requests, which come from the server's own host."""
+    return secrets.get(API_KEY) or secrets.get(INTERNAL_KEY)
 
 
 def escape_for_header(key: str) -> str:
@@ -71,7 +107,8 @@ def _one_line(what: str, value: Any) -> str:
 def env_file(secrets: Mapping[str, str]) -> str:
     """Docker and Podman read everything after `=` literally, so nothing is quoted."""
     for_router = {_ROUTER_KEY: secrets[API_KEY]} if API_KEY in secrets else {}
-    return "".join(f"{name}={value}\n" for name, value in sorted({**for_router, **secrets}.items()))
+    variables = for_router | environment_of(secrets)
+    return "".join(f"{name}={value}\n" for name, value in sorted(variables.items()))
 
 
 def redact(text: str, secrets: Mapping[str, str]) -> str:

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from k3prov.common.clouds import CLOUDS
 from k3prov.common.hardware import HARDWARE
 from k3prov.inventory import values
+from k3prov.inventory.api_keys import read_api_keys
 from k3prov.inventory.secrets import is_secret
 
 PREFIX = "k3prov_"
@@ -49,7 +50,10 @@ class SecretVariables:
     """Secrets. They are only declared here: secrets.py reads the values, and Settings never holds one."""
 
     api_key: str | None = variable(None, "cluster", values.line)
-    """The key that clients must send. An empty key is an error: to serve without one, leave it unset."""
+    """One key for all clients. Engines check it too, so a new one restarts them. An empty key is an error:
+    to serve without one, leave it unset."""
+    api_keys: dict[str, Any] | None = field(default=None, metadata=metadata("cluster", read_api_keys))
+    """A key for each team or application, with optional limits. Changing them restarts nothing."""
     hf_token: str | None = variable(None, "host", values.line)
     """The token for Hugging Face."""
     registry_password: str | None = variable(None, "host", values.line)
@@ -70,6 +74,12 @@ class AccessSettings:
     """A PEM file with the server's certificate, then its issuers'. The endpoint becomes `https`."""
     tls_key: str | None = controller_file("cluster")
     """The certificate's private key, with no passphrase. `ansible-vault` may encrypt either file."""
+    balancer_image: str | None = variable(None, "cluster", IMAGE)
+    """Any image with `sh` and HAProxy 2.6 or newer on its `PATH`. Default: a pinned HAProxy."""
+    rotation_stall: int = variable(10, "cluster", values.integer(0, 86400))
+    """Seconds without progress after which routers avoid an engine, if another serves. 0 turns that off."""
+    virtual_address: str | None = variable(None, "cluster", values.address)
+    """A free address of the routers' subnet, which keepalived keeps on a router host that answers."""
     recorded_with_key: bool = variable(False, "cluster", values.boolean)
     """`record` writes it in place of the API key, so a replay has the same plan. Live hosts ignore it."""
 
@@ -89,7 +99,8 @@ class ImageSettings:
 @dataclass(frozen=True, kw_only=True)
 class RecoverySettings:
     watchdog: bool = variable(True, "cluster", values.boolean)
-    """false removes the watchdog. Nothing then restarts a rank, and at boot each rank starts by itself."""
+    """false removes the watchdog. Nothing then restarts a rank, or a frozen router or gateway, and at boot
+    each rank starts by itself."""
     watchdog_template: str | None = controller_file("cluster")
     """A Jinja file that replaces the role vllm's `watchdog.j2`, the watchdog's systemd unit."""
     watchdog_port: int = variable(29700, "cluster", _PORT)
@@ -140,6 +151,8 @@ class CloudVariables:
 class Settings(AccessSettings, CloudVariables, ImageSettings, RecoverySettings, WeightsSettings):
     """One host's variables, without the prefix. None means unset."""
 
+    name: str | None = variable(None, "cluster", NAME)
+    """The deployment's name in Prometheus. Default: the inventory's."""
     recipe: str = variable("kimi-k3", "cluster", values.line)
     """`kimi-k3`, `kimi-k3-release`, `kimi-k3-stable`, or the path of a file in the vLLM recipes format."""
     variant: str = variable("default", "cluster", values.line)
@@ -168,9 +181,10 @@ class Settings(AccessSettings, CloudVariables, ImageSettings, RecoverySettings, 
     service_template: str | None = controller_file("cluster")
     """A Jinja file that replaces the role vllm's `service.j2`, the systemd unit of each container."""
     router_image: str | None = variable(None, "cluster", IMAGE)
-    """The image of `vllm-router`. Default: a pinned release."""
+    """The image of `vllm-router`, which runs under P/D or with `k3prov_router_args`.
+    Default: a pinned release."""
     router_args: tuple[str, ...] = variable((), "cluster", values.arguments)
-    """More arguments for the router. They override k3prov's."""
+    """More arguments for `vllm-router`. They override k3prov's, and make it run in any layout."""
 
     strategy: str | None = variable(None, "pool", values.line)
     """The layout: `tp`, `tep`, `dep`, `tp_pp`, `tp_dp`, `pd`, `auto`, or the recipe's name for one, such as

@@ -136,7 +136,7 @@ def host_path(value: Any) -> str:
 
 def names(value: Any) -> tuple[str, ...]:
     """List of names. `[a, b]`, or one string: `a, b` or `a b`."""
-    value = _parse_collection(value, "[")
+    value = parse_collection(value, "[")
     items = value if isinstance(value, list | tuple) else re.split(r"[,\s]+", text(value))
     return tuple(dict.fromkeys(name for name in map(line, items) if name))
 
@@ -148,7 +148,7 @@ def check_ids(value: Any) -> tuple[str, ...]:
 
 def arguments(value: Any) -> tuple[str, ...]:
     """List of arguments. One string is split as a shell splits it, and so is an item like `--flag 8`."""
-    value = _parse_collection(value, "[")
+    value = parse_collection(value, "[")
     if isinstance(value, str):
         # Text pasted from a page can have no-break spaces between its words.
         spaced = text(value).replace("\N{NO-BREAK SPACE}", " ")
@@ -174,7 +174,7 @@ def arguments(value: Any) -> tuple[str, ...]:
 
 def mapping(value: Any) -> dict[str, str]:
     """Mapping. `{NAME: value}`, or `NAME=value` items. true and false become 1 and 0."""
-    value = _parse_collection(value, "{")
+    value = parse_collection(value, "{")
     if isinstance(value, str | list | tuple):
         pairs = [item.partition("=") for item in arguments(value)]
         if not all(equals for _, equals, _ in pairs):
@@ -313,7 +313,7 @@ def _argument_text(value: Any) -> str:
     return text(value)
 
 
-def _parse_collection(value: Any, opening: str) -> Any:
+def parse_collection(value: Any, opening: str) -> Any:
     """INI files and `-e` pass a list or a mapping as text."""
     if isinstance(value, str) and value.lstrip().startswith(opening):
         try:

@@ -68,7 +68,7 @@ def _node(host: Host, facts: Facts | None, hardware: Hardware) -> Node:
         return Node(settings.address or host.ssh_host, settings.interface, cloud=cloud, fabric=usual_fabric)
     local = None
     if isinstance(network := facts.network, Network):
-        address = settings.address
+        address, network = settings.address, network.without(settings.virtual_address)
         local = network.find(address) if address else network.choose(host.ssh_host, settings.interface)
     rdma = facts.rdma if isinstance(facts.rdma, Rdma) else None
     compute = rdma.compute if rdma else ()

@@ -24,11 +24,11 @@ class BindMount:
 
 @dataclass(frozen=True)
 class Service:
-    name: str  # vllm, router, gateway, or a helper such as lmcache
+    name: str  # vllm, router, balancer, gateway, or a helper such as lmcache
     image: str
     argv: tuple[str, ...]  # from the program's name on
     env: dict[str, str]
-    engine: str | None = None  # None for a router or a gateway
+    engine: str | None = None  # None for the services in front of the engines
     ports: tuple[int, ...] = ()  # every TCP port that it listens on at a fixed number
     http_port: int | None = None  # where it serves the OpenAI API; None on a headless rank
     gpus: bool = True
@@ -39,6 +39,10 @@ class Service:
     bound: str | None = None  # the one address that its HTTP server listens on; None for all
     closed: tuple[int, ...] = ()  # ports that the host's firewall closes to all but routers
     mounts: tuple[BindMount, ...] = ()
+
+    @property
+    def is_haproxy(self) -> bool:
+        return self.argv[0] == "haproxy"
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from itertools import chain
 
+from k3prov.common.addresses import LOOPBACK
 from k3prov.plan.launch import Launch
 from k3prov.plan.topology import DP_RPC_PORT
 
@@ -16,6 +17,12 @@ def host_port(address: str, port: int) -> str:
 
 def url(address: str, port: int, tls: bool = False) -> str:
     return f"{'https' if tls else 'http'}://{host_port(address, port)}"
+
+
+def connect_address(bound: str | None) -> str:
+    """The address at which its own host reaches a server with this --host."""
+    address = (bound or "").strip("[]")
+    return {"": LOOPBACK, "0.0.0.0": LOOPBACK, "::": "::1"}.get(address, address)
 
 
 def free_port(after: int, taken: Collection[int]) -> int:

@@ -1,4 +1,4 @@
-"""vllm-router, in front of every engine that serves HTTP."""
+"""vllm-router, which pairs prefill with decode engines, and takes k3prov_router_args in any layout."""
 
 from collections.abc import Collection
 
@@ -15,12 +15,40 @@ from k3prov.recipes.flags import Flag, flag, parse_flags
 METRICS_PORT = 29000
 REQUEST_SECONDS = 3600
 RANKS_FLAG = "--intra-node-data-parallel-size"
+PD_FLAG = "--vllm-pd-disaggregation"
+HEALTH_PATH = "/engine-health"
+_POLICY_FLAGS = {"--policy", "--prefill-policy", "--decode-policy"}
 
 
 def router_hosts(inventory: Inventory, servers: int) -> tuple[str, ...]:
     if "router" in inventory.groups:
         return inventory.groups["router"]
     return inventory.gpu_hosts[:1] if servers > 1 else ()
+
+
+def port_behind(port: int, taken: Collection[int]) -> int:
+    """For a server behind the one on `port`. The port after 443 would be a privileged one."""
+    return ports.free_port(max(port, DEFAULT_PORT), {*taken, METRICS_PORT})
+
+
+def user_flags(settings: Settings) -> Command:
+    command = Command((), (), {})
+    command.override(parse_flags(settings.router_args))
+    return command
+
+
+def fixed_ports(settings: Settings) -> tuple[int, int]:
+    """The ports that no other service may take: the user's --port or 0, and that of the metrics."""
+    flags = user_flags(settings)
+    return flags.number("--port", 0), flags.number("--prometheus-port", METRICS_PORT)
+
+
+def request_seconds(settings: Settings) -> int:
+    return max(REQUEST_SECONDS, user_flags(settings).number("--request-timeout-secs", 0))
+
+
+def has_user_policy(settings: Settings) -> bool:
+    return bool(_POLICY_FLAGS & user_flags(settings).user_keys)
 
 
 def router_command(
@@ -31,11 +59,10 @@ def router_command(
     verbatim: bool,
     behind_gateway: bool = False,
 ) -> Command:
-    """`taken` holds the ports that other services use on the routers' hosts."""
+    """`taken` holds the ports of the routers' hosts. `behind_gateway` is behind HAProxy too."""
     port = settings.port
     if port in taken:
-        # The port after a gateway's 443 would be a privileged one.
-        port = ports.free_port(max(port, DEFAULT_PORT) if behind_gateway else port, {*taken, METRICS_PORT})
+        port = port_behind(port, taken) if behind_gateway else ports.free_port(port, {*taken, METRICS_PORT})
     disaggregated = servers[0].placement.disaggregated
     flags = [
         flag("--policy", servers[0].placement.strategy.router_policy),
@@ -52,9 +79,22 @@ def router_command(
         _set_timeouts(command, settings)
         if why := wrong_ranks(command, servers):
             command.set(RANKS_FLAG, 1, why=f"The router would name a rank that {why}. With 1, it names none.")
-        if behind_gateway:
-            command.set("--host", LOOPBACK, why="Only the gateway on its own host may reach the router.")
     return command
+
+
+def follow_balancer(command: Command, settings: Settings, balancer_port: int) -> None:
+    """For a router behind HAProxy, whose local port is `balancer_port`."""
+    command.set("--host", LOOPBACK, why="Only the balancer on its own host may reach the router.")
+    if not has_user_policy(settings):
+        why = "The balancer names each conversation in x-session-id, which keeps it with its cache."
+        command.set("--policy", "consistent_hash", why=why)
+    # The router appends this to an engine's URL, whose address thereby becomes the request's user name.
+    why = "The balancer knows which engines are drained or frozen, so the router asks it for their health."
+    command.set("--health-check-endpoint", f"@{LOOPBACK}:{balancer_port}{HEALTH_PATH}", why=why)
+    if "--health-check-endpoint" not in command.user_keys:
+        command.reasons.pop("--health-check-interval-secs", None)
+        for name in ("check-interval-secs", "failure-threshold", "success-threshold"):
+            command.set(f"--health-{name}", 1, why=why)
 
 
 def router_service(command: Command, settings: Settings) -> Service:
@@ -94,7 +134,7 @@ def _url(server: Launch) -> str:
 def _pools(servers: list[Launch]) -> list[Flag]:
     local_ranks = max(server.number("--data-parallel-size-local", 1) for server in servers)
     return [
-        flag("--vllm-pd-disaggregation"),
+        flag(PD_FLAG),
         *(flag(f"--{server.placement.pool}", _url(server)) for server in servers),
         flag(RANKS_FLAG, servers[0].placement.tuning.router_dp or local_ranks),
     ]
@@ -109,3 +149,5 @@ def _set_timeouts(command: Command, settings: Settings) -> None:
     command.set("--worker-startup-check-interval", 2, why=why)
     why = "The router would take three minutes to notice a dead engine, and two to take it back."
     command.set("--health-check-interval-secs", 10, why=why)
+    why = "The router's circuit breaker would keep a recovered engine out for a minute."
+    command.set("--cb-timeout-duration-secs", 5, why=why)

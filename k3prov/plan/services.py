@@ -10,8 +10,8 @@ from k3prov.inventory.model import Inventory
 from k3prov.plan import configs, ports, router
 from k3prov.plan.command import Command
 from k3prov.plan.compose import features
+from k3prov.plan.front import add_front
 from k3prov.plan.gateway import GATEWAY, has_gateway
-from k3prov.plan.gateway.service import add_gateways, choose_port
 from k3prov.plan.launch import DEFAULT_PORT, Launch
 from k3prov.plan.model import Service
 from k3prov.plan.site import Site
@@ -71,23 +71,8 @@ def render(inventory: Inventory, site: Site, engines: Engines, verbatim: bool) -
             hosts[launch.placement.host.name] = _engine_services(launch, engine)
             commands[launch.placement.host.name, "vllm"] = launch
 
-    servers, settings, gateway = servers_of(engines), inventory.settings, has_gateway(inventory)
-    routers = router.router_hosts(inventory, len(servers))
-    entries, front = (routers, "router") if routers else ((servers[0].placement.host.name,), "vllm")
-    taken = {port for name in entries for service in hosts[name].values() for port in service.ports}
-    port = choose_port(settings, taken, bool(routers)) if gateway else None
-    taken.update([port] if port else ())
-    for name in routers:
-        command = router.router_command(servers, site.nodes[name].address, settings, taken, verbatim, gateway)
-        commands[name, "router"] = command
-        hosts[name]["router"] = router.router_service(command, settings)
-    if port:
-        add_gateways(hosts, inventory, site, {name: commands[name, front] for name in entries}, port)
-    first = entries[0]
-    entry = hosts[first][GATEWAY if gateway else front]
-    port = entry.http_port or servers[0].port
-    endpoint = ports.url(entry.bound or site.nodes[first].address, port, bool(settings.tls_certificate))
-    return Rendering(hosts, commands, first, f"{endpoint}/v1")
+    endpoint_host, endpoint = add_front(hosts, commands, inventory, site, servers_of(engines), verbatim)
+    return Rendering(hosts, commands, endpoint_host, endpoint)
 
 
 def _engine_services(launch: Launch, engine: str) -> dict[str, Service]:
@@ -125,7 +110,7 @@ def _companions(launch: Launch, engine: str) -> list[Service]:
 def _helper_name(feature: str, program: str) -> str:
     """It names a unit and a container too."""
     name = "lmcache" if program == "lmcache" else re.sub(r"[^A-Za-z0-9_-]", "-", feature)
-    return f"{name}-helper" if name in ("vllm", *paths.PROXIES, paths.FIREWALL, paths.WATCHDOG) else name
+    return f"{name}-helper" if name in ("vllm", *paths.FRONT, paths.FIREWALL, paths.WATCHDOG) else name
 
 
 def _ports(argv: tuple[str, ...]) -> tuple[int, ...]:

@@ -1,6 +1,7 @@
 """Validates the inventory's plan settings before any host is read."""
 
 from k3prov.common import templates
+from k3prov.common.addresses import ip_of
 from k3prov.common.errors import InputError, unknown
 from k3prov.common.hardware import HARDWARE
 from k3prov.inventory.model import Inventory
@@ -9,6 +10,7 @@ from k3prov.plan import engines, images, strategies
 from k3prov.plan.configs import parse_value
 from k3prov.plan.gateway import tls
 from k3prov.plan.numbers import check_numbers
+from k3prov.plan.router import user_flags
 from k3prov.recipes import Recipe, load_recipe, offers
 from k3prov.recipes.flags import Flag, parse_flags
 from k3prov.recipes.model import Strategy, Variant
@@ -39,6 +41,7 @@ def validate_choices(inventory: Inventory) -> None:
     _check_features(recipe, settings.features or ())
     _check_arguments(settings.router_args, "k3prov_router_args")
     tls.load(settings)
+    _check_virtual_address(inventory)
     for name, setting in templates.SETTINGS.items():
         templates.validate(name, getattr(settings, setting))
     seen = set()
@@ -54,6 +57,23 @@ def validate_choices(inventory: Inventory) -> None:
         )
     if settings.kv_offload and settings.kv_offload not in recipe.catalog.offloads:
         raise unknown("k3prov_kv_offload", settings.kv_offload, recipe.catalog.offloads)
+
+
+def _check_virtual_address(inventory: Inventory) -> None:
+    address = inventory.settings.virtual_address
+    if not (ip := ip_of(address)):
+        return
+    if ip.is_loopback or ip.is_multicast or ip.is_unspecified or ip.is_link_local:
+        raise InputError(f"k3prov_virtual_address: clients cannot connect to {address}.")
+    if "router" not in inventory.groups:
+        raise InputError(
+            "k3prov_virtual_address moves between the hosts of the group router. Add that group."
+        )
+    for host in inventory.hosts.values():
+        if ip in (ip_of(host.ssh_host), ip_of(host.settings.address)):
+            raise InputError(f"k3prov_virtual_address is {host.name}'s own address. Choose a free one.")
+    if user_flags(inventory.settings).bound:
+        raise InputError("k3prov_virtual_address needs all addresses. Remove --host from k3prov_router_args.")
 
 
 def _check_accelerator(recipe: Recipe, variant: Variant) -> None:

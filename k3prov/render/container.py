@@ -17,7 +17,7 @@ from k3prov.render.secret_files import takes_secrets
 
 _GPU_CAPABILITIES = ("IPC_LOCK", "SYS_PTRACE", "SYS_RESOURCE")
 # To take port 443, and to start and signal workers that are not root.
-_NGINX_CAPABILITIES = ("NET_BIND_SERVICE", "CHOWN", "SETGID", "SETUID", "KILL")
+_PROXY_CAPABILITIES = ("NET_BIND_SERVICE", "CHOWN", "SETGID", "SETUID", "KILL")
 GATEWAY_FOLDERS = (paths.service_folder(GATEWAY), paths.SECRET_FILES)
 
 
@@ -43,7 +43,8 @@ def container_command(
     program, *arguments = argv
     image = image_reference(cluster, name, service.image, runtime)
     options: list[tuple[str, ...]] = [("--name", container), ("--network", "host")]
-    options += _gateway_restrictions(service) if service.name == GATEWAY else [("--ipc", "host")]
+    is_exposed = service.name == GATEWAY or service.is_haproxy
+    options += _proxy_restrictions(service) if is_exposed else [("--ipc", "host")]
     # The unit's journal holds the output, and a second copy would grow without bound.
     options.append(("--log-driver", "none"))
     if runtime.name == "podman":
@@ -86,15 +87,18 @@ def _pins(cluster: Cluster) -> Pins:
     return current_pins(cluster, "image")
 
 
-def _gateway_restrictions(gateway: Service) -> Iterator[tuple[str, ...]]:
-    """The gateway is exposed to clients, so it gets no more than nginx needs."""
+def _proxy_restrictions(proxy: Service) -> Iterator[tuple[str, ...]]:
+    """nginx and HAProxy are exposed to clients, so they get no more than they need."""
+    if proxy.is_haproxy:
+        yield "--user", "0"  # its image's own user could not take port 80, or make the socket
     yield from (("--read-only",), ("--tmpfs", "/tmp"), ("--security-opt", "no-new-privileges"))
     yield "--cap-drop", "ALL"
-    yield from (("--cap-add", capability) for capability in _NGINX_CAPABILITIES)
+    yield from (("--cap-add", capability) for capability in _PROXY_CAPABILITIES)
     # Folders, since a mount of one file would keep the old file after it was replaced.
-    yield from (("--volume", f"{folder}:{folder}:ro") for folder in GATEWAY_FOLDERS)
+    folders = (paths.service_folder(proxy.name),) if proxy.is_haproxy else GATEWAY_FOLDERS
+    yield from (("--volume", f"{folder}:{folder}:ro") for folder in folders)
     # A reload that cannot bind fails in silence. With this, a new address changes the unit, which restarts.
-    yield "--label", f"k3prov.listen={gateway.bound or ''}:{gateway.http_port}"
+    yield "--label", f"k3prov.listen={proxy.bound or ''}:{proxy.http_port}"
 
 
 def _devices(cluster: Cluster, host: str, runtime: Runtime) -> Iterator[tuple[str, str]]:

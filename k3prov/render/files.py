@@ -5,8 +5,10 @@ from k3prov.facts.state import DeploymentRecord, ServiceState
 from k3prov.plan.cluster import Cluster
 from k3prov.render.container import runtime_of
 from k3prov.render.firewall import firewall_files
+from k3prov.render.keepalived import keepalived_files
 from k3prov.render.page_cache import eviction_files
 from k3prov.render.port_names import naming_files
+from k3prov.render.proxy_watchdog import proxy_watchdog_files
 from k3prov.render.units import service_unit
 from k3prov.render.watchdog import watchdog_files
 
@@ -15,6 +17,7 @@ def host_files(cluster: Cluster, host: str) -> dict[str, str]:
     """By path. The file of secrets is not among them."""
     services = cluster.services(host)
     files = watchdog_files(cluster, host) | firewall_files(cluster, host)
+    files |= proxy_watchdog_files(cluster, host) | keepalived_files(cluster, host)
     files |= eviction_files(cluster, host) | naming_files(cluster, host)
     for name, service in services.items():
         files[paths.unit_file(name)] = service_unit(cluster, host, service)

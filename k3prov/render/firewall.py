@@ -63,7 +63,7 @@ def _router_addresses(cluster: Cluster, host: str) -> Iterator[_Ip]:
             yield address
         network = cluster.facts[name].network if name in cluster.facts else None
         if isinstance(network, Network) and target:
-            yield from _source_addresses(network, target)
+            yield from _source_addresses(network.without(cluster.inventory.settings.virtual_address), target)
 
 
 def _source_addresses(network: Network, target: _Ip) -> Iterator[_Ip]:

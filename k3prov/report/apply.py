@@ -18,6 +18,7 @@ from k3prov.ops.deploy.model import Rollout
 from k3prov.ops.deploy.rollout import current_state, in_scope
 from k3prov.plan.cluster import Cluster
 from k3prov.report import DONE, Report, change
+from k3prov.report.endpoint import load_balancer, load_balancer_text
 from k3prov.report.findings import RECORDED, findings_text
 from k3prov.report.summary import summary
 
@@ -70,6 +71,7 @@ def apply_report(
         findings_text(findings),
         _orphans(rollout),
         _outdated_routers(rollout),
+        load_balancer_text(cluster),
         *remarks,
         outcome + (f" Each host's files are under {out}" if out and answer is None else ""),
         f"Each host's files are also under {out}" if out and answer is not None else None,
@@ -81,6 +83,7 @@ def apply_report(
         "changed": answer is not None and rollout.changes,
         "endpoint": plan.endpoint,
         "model": plan.served_model,
+        "load_balancer": load_balancer(cluster),
         "answer": answer,
         "out": out and str(out),
         "hosts": {host: {"services": services} for host, services in actions.items()},
@@ -107,7 +110,7 @@ def _actions(cluster: Cluster, host: str, diff: HostDiff) -> dict[str, str]:
         return "unchanged" if was_running else "started"
 
     return {name: action(name) for name in in_scope(cluster, cluster.services(host))} | dict.fromkeys(
-        (name for name in diff.remove if name not in (paths.WATCHDOG, paths.FIREWALL)), "removed"
+        (name for name in diff.remove if name not in paths.HOST_UNITS), "removed"
     )
 
 
@@ -142,8 +145,9 @@ def _outdated_routers(rollout: Rollout) -> str | None:
 def _client(cluster: Cluster) -> str:
     plan = cluster.planned()[1]
     host, url = cluster.inventory.hosts[plan.endpoint_host], urlsplit(plan.endpoint)
-    has_key = API_KEY in cluster.inventory.hosts[cluster.inventory.gpu_hosts[0]].secrets
-    key = '"YOUR k3prov_api_key"' if has_key else '"EMPTY"'
+    first = cluster.inventory.hosts[cluster.inventory.gpu_hosts[0]]
+    key = '"YOUR k3prov_api_key"' if API_KEY in first.secrets else '"EMPTY"'
+    key = '"YOUR KEY of k3prov_api_keys"' if first.key_owners else key
     tunnel = ssh_command(host).replace("ssh ", f"ssh -N -L {url.port}:{url.netloc} ", 1)
     named = ", under a name that the certificate holds" if url.scheme == "https" else ""
     return f"""\

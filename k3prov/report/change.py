@@ -14,6 +14,9 @@ from k3prov.ops.deploy.model import Rollout
 from k3prov.report import CONSENT_HINT, DONE, FAILED, Report, failure_report
 from k3prov.report.findings import RECORDED
 
+# The state and the watchdogs' files only repeat what the units say.
+_NOT_SHOWN = (paths.DEPLOYMENT_FILE, *map(paths.service_folder, (paths.WATCHDOG, paths.PROXY_WATCHDOG)))
+
 
 @dataclass(frozen=True)
 class FailedRollout:
@@ -30,8 +33,7 @@ def diff_text(before: Mapping[str, Deployed], rollout: Rollout) -> str:
     lines: list[str] = []
     for host, diff in rollout.diffs.items():
         for path, text in (diff.write | dict.fromkeys(diff.delete, "")).items():
-            # The state and the watchdog's files only repeat what the units say.
-            if path != paths.DEPLOYMENT_FILE and not path.startswith(paths.service_folder(paths.WATCHDOG)):
+            if not path.startswith(_NOT_SHOWN):
                 name, old = f"{host}:{path}", before[host].files.get(path, "").splitlines()
                 lines += difflib.unified_diff(old, text.splitlines(), name, name, lineterm="", n=1)
         lines += [f"{host}:{path} changes; its values are not shown" for path in diff.secrets]

@@ -12,14 +12,13 @@ from k3prov.common.findings import Finding
 from k3prov.common.text import listed, paragraphs
 from k3prov.facts.unit_file import by_flag
 from k3prov.plan.cluster import Cluster
-from k3prov.plan.gateway import has_api_key, has_gateway
 from k3prov.plan.model import UNKNOWN_INTERFACE, Change, Service
 from k3prov.render.container import container_argv
-from k3prov.render.firewall import closed_ports
 from k3prov.render.secret_files import takes_secrets
 from k3prov.render.units import describe
 from k3prov.report import DONE, FAILED, Report
 from k3prov.report.compare import compare_report
+from k3prov.report.endpoint import access_text, endpoint_limits, routing_text
 from k3prov.report.findings import RECORDED, check_report, findings_text
 from k3prov.report.shell import shell_text
 from k3prov.report.summary import summary
@@ -45,7 +44,9 @@ def plan_report(cluster: Cluster) -> Report:
             summary(plan),
             findings_text(findings),
             *_launches(cluster),
-            _access(cluster),
+            access_text(cluster),
+            routing_text(cluster),
+            endpoint_limits(cluster),
             _changes(plan.changes),
             _offline_note(cluster),
             _reminder(findings),
@@ -93,18 +94,6 @@ def _key(line: str) -> str:
     return line.split()[0].partition("=")[0]
 
 
-def _access(cluster: Cluster) -> str | None:
-    if not has_gateway(cluster.inventory):
-        return None
-    closed = {host: ports for host in cluster.inventory.hosts if (ports := closed_ports(cluster, host))}
-    key = "the key" if has_api_key(cluster.inventory) else "no key"
-    text = f"The gateway is the only way in, and asks for {key}."
-    if closed:
-        numbers = listed(sorted({port for ports in closed.values() for port in ports}))
-        text += f"\nOn {listed(closed)}, nftables closes TCP {numbers} to all hosts but the routers."
-    return text
-
-
 def _changes(changes: Sequence[Change]) -> str | None:
     def shown(value: str | bool | None) -> str:
         return "unset" if value is None else "set" if value is True else str(value)
@@ -139,6 +128,7 @@ def _document(cluster: Cluster, findings: Sequence[Finding]) -> dict[str, Any]:
                     "argv": service.argv,
                     "env": service.env,
                     "container_argv": container_argv(cluster, host, service),
+                    "files": service.files,
                 }
                 for name, service in services.items()
             }
@@ -156,6 +146,7 @@ def _document(cluster: Cluster, findings: Sequence[Finding]) -> dict[str, Any]:
         "cloud": plan.cloud,
         "endpoint": plan.endpoint,
         "frontend_limits": plan.frontend_limits,
+        "endpoint_limits": endpoint_limits(cluster),
         "engines": [asdict(engine) for engine in plan.engines],
         "hosts": hosts,
         "changes": [

@@ -7,7 +7,7 @@ from k3prov.common import paths
 from k3prov.common.text import paragraphs
 from k3prov.facts.unit_file import by_flag
 from k3prov.plan.cluster import Cluster
-from k3prov.plan.gateway import GATEWAY, has_api_key, nginx
+from k3prov.plan.gateway import GATEWAY, has_shared_key, keys, nginx
 from k3prov.plan.model import UNKNOWN_INTERFACE, Service
 from k3prov.render import firewall
 from k3prov.render.container import container_argv
@@ -60,9 +60,12 @@ def _heredoc(command: str, text: str) -> str:
 
 def _gateway_secrets(cluster: Cluster) -> list[str]:
     lines = []
-    if has_api_key(cluster.inventory):
+    if cluster.inventory.hosts[cluster.inventory.gpu_hosts[0]].key_owners:
+        lines.append(f"# Only `k3prov apply` writes k3prov_api_keys, to {keys.OWNERS_FILE}.")
+    if has_shared_key(cluster.inventory):
         lines.append(f"# First put this line in {nginx.KEY_FILE}, with the key as a regular expression:")
         lines.append(f"#   {nginx.key_file('KEY').strip()}")
+        lines.append(f'# And this in {keys.ENGINE_KEY_FILE}:  default "Bearer KEY";')
     if cluster.inventory.settings.tls_certificate:
         lines.append(f"# First put the certificate and its key in {nginx.TLS_FILE}.")
     return lines

@@ -1,25 +1,29 @@
 """The report of `status`. It is based on the hosts' own state, so only drift needs a plan."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, astuple
+from datetime import UTC, datetime
 from typing import Any
 
 from k3prov.common import paths
 from k3prov.common.errors import InputError
-from k3prov.common.text import engine_title, listed, paragraphs, table
+from k3prov.common.text import engine_title, listed, paragraphs, printable, table
 from k3prov.facts.history import is_confirmed
+from k3prov.facts.key_usage import KeyUsage
 from k3prov.facts.observe import Observation
 from k3prov.facts.recording import Unavailable
 from k3prov.inventory.model import Inventory
 from k3prov.ops.deploy.lock import live_holder
 from k3prov.ops.status.drift import Drift, drift_of
+from k3prov.ops.status.endpoint import address_holders, total_usage
 from k3prov.ops.status.engines import EngineStatus, engines_of
 from k3prov.ops.status.services import ServiceStatus, service_rows
 from k3prov.plan.spares import with_planned_spares
 from k3prov.report import DONE, FAILED, Report
 from k3prov.report.findings import RECORDED
 
-_HIDDEN_IF_HEALTHY = (paths.WATCHDOG, paths.FIREWALL)
+_WATCHDOGS = (paths.WATCHDOG, paths.PROXY_WATCHDOG)
+_HIDDEN_IF_HEALTHY = (*_WATCHDOGS, paths.FIREWALL, paths.KEEPALIVED)
 
 
 def status_report(inventory: Inventory, observations: Mapping[str, Observation | Unavailable]) -> Report:
@@ -35,7 +39,12 @@ def status_report(inventory: Inventory, observations: Mapping[str, Observation |
     holder = live_holder(result.deployed for result in observed.values())
     faults = [f"{engine_title(name)}: {e.state}" for name, e in engines.items() if e.state != "serving"]
     unhealthy = [row for row in rows if not row.healthy and row.host not in spares]
-    faults = faults or [f"{row.host}: {row.state}" for row in unhealthy if row.service != paths.WATCHDOG]
+    faults = faults or [f"{row.host}: {row.state}" for row in unhealthy if row.service not in _WATCHDOGS]
+    usage, address_on = total_usage(inventory, observed), address_holders(observed)
+    if address_on is not None and len(address_on) != 1:
+        faults.append(
+            f"the virtual address is on {listed(address_on, between=' and ') or 'no host that was read'}"
+        )
     ok = bool(engines) and not faults
     empty = all(row.state in ("not deployed", "spare") for row in rows)
     if ok and primary:
@@ -44,8 +53,11 @@ def status_report(inventory: Inventory, observations: Mapping[str, Observation |
         headline = "Nothing is deployed." if empty else f"Not all is serving ({listed(faults)})."
     unfinished = [host for host, result in observed.items() if _is_unfinished(result)]
     notes = [*_recoveries(engines), *(() if empty else _drift_notes(drift))]
-    if unwatched := [row.host for row in unhealthy if row.service == paths.WATCHDOG]:
+    if unwatched := dict.fromkeys(row.host for row in unhealthy if row.service in _WATCHDOGS):
         notes.append(f"No watchdog runs on {listed(unwatched)}, so a failure there is not recovered from.")
+    if address_on:
+        split = " VRRP (IP protocol 112) must pass between the routers." if address_on[1:] else ""
+        notes.append(f"The virtual address is on {listed(address_on, between=' and ')}.{split}")
     if holder:
         notes.append(f"{holder} holds the lock, and is changing these hosts.")
     elif unfinished:
@@ -53,6 +65,7 @@ def status_report(inventory: Inventory, observations: Mapping[str, Observation |
     text = paragraphs(
         _service_table(rows),
         _engine_table(engines) if engines else None,
+        _usage_table(usage) if usage and usage.owners else None,
         "\n".join(notes),
         RECORDED if inventory.recorded else None,
         headline,
@@ -63,6 +76,8 @@ def status_report(inventory: Inventory, observations: Mapping[str, Observation |
         "model": primary.model if primary else None,
         "engines": {name: _engine_document(engine) for name, engine in engines.items()},
         "services": [asdict(row) for row in rows],
+        "keys": asdict(usage) if usage else None,
+        "virtual_address_on": address_on,
         "drift": asdict(drift),
         "unfinished": unfinished,
         "lock": {"who": holder.who, "pid": holder.pid, "until": holder.until} if holder else None,
@@ -78,7 +93,8 @@ def _is_unfinished(observation: Observation) -> bool:
 
 
 def _engine_document(engine: EngineStatus) -> dict[str, Any]:
-    fields = asdict(engine) | {"restarts": engine.recovery.restarts if engine.recovery else None}
+    restarts = engine.recovery.restarts if engine.recovery else None
+    fields = asdict(engine) | {"restarts": restarts, "prefix_cache_hit_rate": engine.hit_rate}
     return {name: value for name, value in fields.items() if value is not None}
 
 
@@ -95,8 +111,16 @@ def _engine_table(engines: Mapping[str, EngineStatus]) -> str:
         cache = f"{load.kv_cache_usage:.0%}" if load and load.kv_cache_usage is not None else None
         figures = (load.running, load.waiting, cache) if load else (None, None, None)
         drift = "unknown" if engine.drift is None else listed(engine.drift) or "none"
-        cells.append((name, engine.state, _age(engine.uptime_s), restarts, *figures, drift))
-    return table([("ENGINE", "STATE", "UPTIME", "RESTARTS", "RUNNING", "WAITING", "CACHE", "DRIFT"), *cells])
+        hits = None if engine.hit_rate is None else f"{engine.hit_rate:.0%}"
+        cells.append((name, engine.state, _age(engine.uptime_s), restarts, *figures, hits, drift))
+    heading = ("ENGINE", "STATE", "UPTIME", "RESTARTS", "RUNNING", "WAITING", "CACHE", "HIT RATE", "DRIFT")
+    return table([heading, *cells])
+
+
+def _usage_table(usage: KeyUsage) -> str:
+    since = datetime.fromtimestamp(usage.since, UTC)
+    cells = [(printable(name), *astuple(counts)) for name, counts in usage.owners.items()]
+    return table([("KEY", f"REQUESTS SINCE {since:%Y-%m-%d %H:%M} UTC", "LIMITED", "ERRORS"), *cells])
 
 
 def _age(seconds: int | None) -> str | None:

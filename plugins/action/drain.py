@@ -20,7 +20,8 @@ class ActionModule(StepAction):
 
     def run_step(self, host: str, arguments: Mapping[str, Any]) -> Result:
         began = renewed = time.monotonic()
-        drain, remote = Drain(self.inventory.options.drain_timeout), Remote(self, host)
+        drain = Drain(self.inventory.options.drain_timeout, load_state().holds_cache_for_decode(host))
+        remote = Remote(self, host)
         while not (state := load_state()).failures:
             if result := drain.update(observe(remote, servers=("vllm",)), time.monotonic() - began):
                 with updating_state() as state:

@@ -13,6 +13,7 @@ from k3prov.common.codec import encode
 from k3prov.facts import Facts, manifest, read_facts
 from k3prov.facts.answer import read_answers
 from k3prov.facts.clock import with_clock_bounds
+from k3prov.facts.key_usage import read_key_usage
 from k3prov.facts.observe import SERVERS, Observation, ProbeRequest, observe, parse_observation
 from k3prov.facts.recording import ReadError, Recording, Unavailable, pack
 from k3prov.ops.status.probe import status_request, uptime_of
@@ -56,7 +57,8 @@ class ActionModule(Action):
         recording = remote.read(request)
         observation = parse_observation(remote, recording, request, request.log_lines)
         facts = self._facts(remote, recording) if model else None
-        return replace(observation, uptime_s=uptime_of(recording), facts=facts)
+        usage = read_key_usage(recording)
+        return replace(observation, uptime_s=uptime_of(recording), facts=facts, key_usage=usage)
 
     def _facts(self, remote: Remote, recording: Recording) -> Facts:
         return replace(

@@ -17,6 +17,7 @@ STATE_DIR = "/var/lib/k3prov"
 UNITS = "/etc/systemd/system"
 NAMING_RULE = "/etc/udev/rules.d/60-rdma-persistent-naming.rules"
 NAMING_RULE_MARK = "# Written by k3prov apply, and removed by down."  # without it, the file is the site's
+NAMED_KEYS = f"{CONFIG}/private/named-keys."  # the start of files that no revision saves
 MAX_REVISIONS = 2  # the newest good launch, and the one before it
 
 
@@ -95,7 +96,8 @@ class RevisionStore:
         return not self.revisions or self.revisions[-1].get("digest") == digest({})
 
     def add(self, revision: dict[str, Any], empty: bool = False) -> None:
-        texts = {"files": {} if empty else files(), "secrets": {} if empty else secrets()}
+        saved = {path: text for path, text in secrets().items() if not path.startswith(NAMED_KEYS)}
+        texts = {"files": {} if empty else files(), "secrets": {} if empty else saved}
         write(self._path(revision["serial"]), json.dumps({"format": 1, **texts}), private=True)
         earlier = [entry for entry in self.revisions if entry["serial"] < revision["serial"]]
         self.revisions = [*earlier, {**revision, "digest": digest(texts["files"])}][-MAX_REVISIONS:]

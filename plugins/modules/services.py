@@ -181,10 +181,12 @@ def apply_request(request: dict[str, Any], secrets: dict[str, str]) -> dict[str,
 def read_revisions() -> dict[str, Any]:
     store, current = host_files.RevisionStore(), host_files.secrets()
     saved = {str(revision["serial"]): store.read(revision["serial"]) for revision in store.revisions}
+    # Every revision gets the named keys as they are now.
+    keys = {path: True for path, text in current.items() if text and path.startswith(host_files.NAMED_KEYS)}
     return {
         serial: {
             "files": content["files"],
-            "secrets": {p: current.get(p) == text for p, text in content["secrets"].items()},
+            "secrets": {p: current.get(p) == text for p, text in content["secrets"].items()} | keys,
         }
         for serial, content in saved.items()
         if content.get("format") == 1

@@ -1,17 +1,14 @@
-"""Adds engines to a running vllm-router, and removes them."""
+"""Adds engines to a running router, and removes them."""
 
 from __future__ import annotations
 
-import json
-from urllib.parse import quote
-
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils.agent.http_client import authority, request
+from ..module_utils.agent.routers import change_engines
 
 DOCUMENTATION = r"""
 module: workers
-short_description: Change the list of engines of the vllm-router on this host
+short_description: Change the list of engines of the router on this host
 description:
   - Requests that an engine is working on are not disturbed when it leaves.
 options:
@@ -33,6 +30,19 @@ options:
     type: list
     elements: str
     default: []
+  mode:
+    description:
+      - The programs that have the list. V(both) is HAProxy before vllm-router.
+      - With V(disaggregated), vllm-router's own list is fixed, and it follows HAProxy's.
+    type: str
+    choices: [vllm-router, haproxy, both, disaggregated]
+    default: vllm-router
+  arrival_timeout:
+    description:
+      - With V(disaggregated), the seconds to wait for requests that are still in prefill, and already bound
+        for an engine in O(leave).
+    type: int
+    default: 0
 author: k3prov maintainers
 """
 
@@ -45,34 +55,6 @@ EXAMPLES = r"""
 """
 
 
-def call(address: str, port: int, path: str, body: bytes | None = None) -> str:
-    try:
-        response = request(f"http://{authority(address, port)}{path}", 60, body)
-    except ConnectionRefusedError:
-        if address == "localhost":
-            raise
-        return call("localhost", port, path, body)
-    if response.status != 200:
-        raise OSError(f"HTTP {response.status}: {response.text[:200]}")
-    return response.text
-
-
-def list_workers(address: str, port: int) -> set[str]:
-    """The router lists each data-parallel rank of a server as URL@RANK."""
-    return {url.partition("@")[0] for url in json.loads(call(address, port, "/list_workers"))["urls"]}
-
-
-def update_workers(address: str, port: int, leave: list[str], join: list[str]) -> bool:
-    before = list_workers(address, port)
-    for route, urls in (("add_worker", set(join) - before), ("remove_worker", set(leave) & before)):
-        for url in sorted(urls):
-            call(address, port, f"/{route}?url={quote(url, safe='')}", body=b"")
-    after = list_workers(address, port)
-    if wrong := (set(join) - after) | (set(leave) & after):
-        raise ValueError(f"its list did not change for {', '.join(sorted(wrong))}")
-    return after != before
-
-
 def main() -> None:
     module = AnsibleModule(
         argument_spec={
@@ -80,10 +62,15 @@ def main() -> None:
             "port": {"type": "int", "required": True},
             "leave": {"type": "list", "elements": "str", "default": []},
             "join": {"type": "list", "elements": "str", "default": []},
+            "mode": {
+                "choices": ["vllm-router", "haproxy", "both", "disaggregated"],
+                "default": "vllm-router",
+            },
+            "arrival_timeout": {"type": "int", "default": 0},
         }
     )
     try:
-        module.exit_json(changed=update_workers(**module.params))
+        module.exit_json(changed=change_engines(**module.params))
     except (OSError, ValueError, LookupError) as error:
         module.fail_json(msg=f"the router would not change its list of engines: {error}")
 

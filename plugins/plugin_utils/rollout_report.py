@@ -6,7 +6,8 @@ from .rollout import RolloutAction, load_state
 from k3prov.common.errors import InputError
 from k3prov.common.findings import Finding
 from k3prov.common.output import write_file
-from k3prov.render.prometheus import prometheus_files
+from k3prov.facts.observe import SERVERS
+from k3prov.render.prometheus import prometheus_files, prometheus_folder
 from k3prov.report import Report
 from k3prov.report.apply import apply_report
 from k3prov.report.change import FailedRollout, change_report, failed_report
@@ -45,19 +46,20 @@ class ReportingAction(RolloutAction):
         """A folder that cannot be written is no reason to call a launch failed."""
         if self._task.check_mode and not self.inventory.options.out:
             return None
+        folder = prometheus_folder(self.cluster, self.out)
         try:
-            for name, text in prometheus_files(self.cluster).items():
+            for name, text in prometheus_files(self.cluster, folder).items():
                 write_file(self.out / name, text)
         except InputError as error:
             return f"Prometheus's files were not saved. {error}"
-        return f"Prometheus's targets and alert rules are in {self.out / 'prometheus'}"
+        return f"Prometheus's targets and alert rules, and a Grafana dashboard, are in {self.out / folder}"
 
     def _preflight_answers(self) -> dict[str, str]:
         """By host, the answer of the service nearest to the clients. A busy one has an empty answer."""
         return {
             host: answer.text if answer.outcome == "answered" else ""
             for host, facts in self.cluster.facts.items()
-            for name in ("vllm", "router", "gateway")
+            for name in SERVERS
             if (answer := facts.answers.get(name)) and (answer.outcome == "answered" or answer.busy)
         }
 

@@ -4,6 +4,7 @@ from .cluster import Lab, running
 from .environments import vision_model
 from .host import Host
 from .names import (
+    BALANCER_IMAGE,
     GATEWAY_IMAGE,
     HF_CACHE,
     INTERFACE,
@@ -27,6 +28,7 @@ from .programs import unavailable
 from .shell import LabError
 
 __all__ = [
+    "BALANCER_IMAGE",
     "GATEWAY_IMAGE",
     "HF_CACHE",
     "INTERFACE",

@@ -63,7 +63,7 @@ def _parser() -> argparse.ArgumentParser:
     setup.set_defaults(act=_setup, images=[])
     extras = {
         "vllm": "also real vLLM and a model",
-        "router": "also real vllm-router",
+        "router": "also real vllm-router and HAProxy",
         "gateway": "also nginx",
     }
     for image, text in extras.items():

@@ -67,7 +67,7 @@ def setup(images: Sequence[str]) -> tuple[Path, dict[str, Path]]:
     """Build what hosts with these images need. Return their tree, and what they see of the machine."""
     install_programs()
     tree = trees.host()
-    read_only = {_archive_path(image): archive(image) for image in images}
+    read_only = {_archive_path(image): archive(image) for image in _with_balancer(images)}
     if "vllm" in images:
         model, cache_name = environments.model(), environments.MODEL_CACHE_NAME
         read_only[VLLM_ENV] = environments.vllm()
@@ -131,6 +131,11 @@ def _describe(folder: Path, kinds: Sequence[str]) -> Lab:
     return Lab(tuple(Host(number, kind, folder) for number, kind in enumerate(kinds, start=1)))
 
 
+def _with_balancer(images: Sequence[str]) -> list[str]:
+    """HAProxy runs wherever vllm-router does."""
+    return list(dict.fromkeys((*images, *(["balancer"] if "router" in images else []))))
+
+
 def _archive_path(image: str) -> str:
     return f"/opt/k3prov-lab/images/{image}.tar"
 
@@ -142,7 +147,7 @@ def _boot(lab: Lab, tree: Path, read_only: dict[str, Path], images: Sequence[str
     for host in lab.hosts:
         disk.prepare(host, lab.hosts, staged="vllm" not in images)
         _children.append(boot.start(host, tree, read_only))
-    archives = [_archive_path(image) for image in images]
+    archives = [_archive_path(image) for image in _with_balancer(images)]
     with ThreadPoolExecutor(len(lab.hosts)) as pool:
         list(pool.map(lambda host, child: boot.finish(host, child, archives), lab.hosts, _children))
 

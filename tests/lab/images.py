@@ -8,12 +8,17 @@ import tarfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from k3prov.plan import balancer
+
 from . import environments, trees
 from .cache import cached
 from .names import IMAGES, SOURCE, VLLM_CONTAINER_ARGS, VLLM_ENV
 
 ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 ROUTER_ENV = "/opt/router"
+HAPROXY_LIBRARIES = f"/usr/lib/{platform.machine()}-linux-gnu"
+# Lab hosts reach no registry. With this name, an inventory that does not set the image works there too.
+OTHER_TAGS = {"balancer": [balancer.IMAGE]}
 
 STANDIN_SCRIPT = """#!/usr/bin/python3 -I
 import runpy, sys
@@ -46,12 +51,15 @@ def archive(name: str) -> Path:
         return _image(name, ["vllm", "serve"], files, {})
     if name == "gateway":
         return _image(name, ["nginx"], {}, {"/usr/local/bin": trees.nginx()})
+    if name == "balancer":
+        folders = {"/usr/local/bin": trees.haproxy() / "bin", HAPROXY_LIBRARIES: trees.haproxy() / "lib"}
+        return _image(name, ["haproxy"], {}, folders)
     files = {"/usr/local/bin/vllm-router": ROUTER_SCRIPT}
     return _image(name, ["vllm-router"], files, {ROUTER_ENV: environments.router()})
 
 
 def _image(name: str, entrypoint: list[str], files: Mapping[str, str], folders: Mapping[str, Path]) -> Path:
-    base = trees.image_base()
+    base, tags = trees.image_base(), [IMAGES[name], *OTHER_TAGS.get(name, ())]
 
     def build(folder: Path) -> None:
         top = folder / "top.tar"
@@ -68,7 +76,7 @@ def _image(name: str, entrypoint: list[str], files: Mapping[str, str], folders: 
             "config": {"Entrypoint": entrypoint, "Env": ["PATH=/usr/local/bin:/usr/bin:/usr/sbin"]},
             "rootfs": {"type": "layers", "diff_ids": [f"sha256:{Path(layer).stem}" for layer in layers]},
         }
-        manifest = [{"Config": "config.json", "RepoTags": [IMAGES[name]], "Layers": list(layers)}]
+        manifest = [{"Config": "config.json", "RepoTags": tags, "Layers": list(layers)}]
         with tarfile.open(folder / "image.tar", "w") as image:
             _add_text(image, "manifest.json", json.dumps(manifest))
             _add_text(image, "config.json", json.dumps(config))
@@ -76,7 +84,7 @@ def _image(name: str, entrypoint: list[str], files: Mapping[str, str], folders: 
                 image.add(source, layer_name)
         top.unlink()
 
-    return cached(f"image-{name}", build, IMAGES[name], base, entrypoint, files, folders) / "image.tar"
+    return cached(f"image-{name}", build, *tags, base, entrypoint, files, folders) / "image.tar"
 
 
 def _add_text(tar: tarfile.TarFile, path: str, text: str) -> None:

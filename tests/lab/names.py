@@ -8,7 +8,9 @@ STANDIN_IMAGE = "localhost/k3prov-lab/standin:1"
 VLLM_IMAGE = "localhost/k3prov-lab/vllm:cpu"
 ROUTER_IMAGE = "localhost/k3prov-lab/router:0.1.17"
 GATEWAY_IMAGE = "localhost/k3prov-lab/gateway:1"
+BALANCER_IMAGE = "localhost/k3prov-lab/balancer:1"
 IMAGES = {"standin": STANDIN_IMAGE, "vllm": VLLM_IMAGE, "router": ROUTER_IMAGE, "gateway": GATEWAY_IMAGE}
+IMAGES["balancer"] = BALANCER_IMAGE
 
 # The container engines that each kind of host has.
 KINDS = {"docker": ("docker",), "podman": ("podman",), "both": ("docker", "podman"), "none": ()}

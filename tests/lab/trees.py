@@ -11,7 +11,7 @@ SLIM = tuple(f"--dpkgopt=path-exclude=/usr/share/{folder}/*" for folder in ("doc
 
 HOST_PACKAGES = (
     "systemd,systemd-sysv,dbus,openssh-server,sudo,python3,iproute2,nftables,procps,curl,ca-certificates,"
-    "docker.io,podman,crun,catatonit,rsync,openssl"
+    "docker.io,podman,crun,catatonit,rsync,openssl,keepalived"
 )
 HOST_SCRIPT = f"""
 useradd --create-home --no-user-group --shell /bin/bash --password '*' {OPERATOR}
@@ -60,27 +60,38 @@ def nginx() -> Path:
     return cached("nginx", build, SUITE)
 
 
+def haproxy() -> Path:
+    """Return a folder with Debian's HAProxy in `bin`, and in `lib` the libraries that only it needs."""
+
+    def build(folder: Path) -> None:
+        archive = folder / "root.tar"
+        _bootstrap(archive, "--variant=extract", "--include=haproxy")
+        for name, wanted in (
+            ("bin", ["*/sbin/haproxy"]),
+            ("lib", ["*/liblua5.3.so*", "*/libopentracing*.so*"]),
+        ):
+            (folder / name).mkdir()
+            _extract_flat(archive, folder / name, *wanted)
+        archive.unlink()
+
+    return cached("haproxy", build, SUITE)
+
+
 def udev() -> Path:
     """Return a folder with Debian's udevadm, and the udev rules of its rdma-core."""
 
     def build(folder: Path) -> None:
         archive = folder / "root.tar"
         _bootstrap(archive, "--variant=extract", "--include=udev,rdma-core")
-        wanted = ("*/bin/udevadm", "*/rules.d/60-rdma-*")
-        call(
-            "tar",
-            "--extract",
-            "--file",
-            archive,
-            "--directory",
-            folder,
-            "--wildcards",
-            "--transform=s,.*/,,",
-            *wanted,
-        )
+        _extract_flat(archive, folder, "*/bin/udevadm", "*/rules.d/60-rdma-*")
         archive.unlink()
 
     return cached("udev", build, SUITE)
+
+
+def _extract_flat(archive: Path, folder: Path, *wanted: str) -> None:
+    options = ("--wildcards", "--transform=s,.*/,,")
+    call("tar", "--extract", "--file", archive, "--directory", folder, *options, *wanted)
 
 
 def _bootstrap(archive: Path, *options: str) -> None:

@@ -12,6 +12,7 @@ from k3prov.ops.deploy.current import CurrentState
 from k3prov.ops.deploy.diff import HostDiff, in_start_order
 from k3prov.ops.deploy.monitor import Phase
 from k3prov.ops.deploy.phases import phases_of
+from k3prov.plan.balancer import BALANCER
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class RouterUpdate:
     port: int
     leave: tuple[str, ...]  # engines' URLs, removed before the batch
     join: tuple[str, ...]  # added after it
+    mode: str = "vllm-router"  # as the module `workers` names it
 
 
 @dataclass(frozen=True)
@@ -125,8 +127,9 @@ def _routing(
         join = [
             url for url in new if routers.address_of(url) in launched or (list_changed and url not in old)
         ]
-        if "router" in diff.stop:
+        if "router" in diff.stop and BALANCER not in deployed.units.keys() - set(diff.stop):
             join = []  # it starts with them
         if leave or join:
-            updates[host] = RouterUpdate(deployed.state.address, entry.http_port, tuple(leave), tuple(join))
+            mode = "haproxy" if "router" in diff.stop and join else routers.mode(deployed.files)
+            updates[host] = RouterUpdate(deployed.state.address, entry.http_port, (*leave,), (*join,), mode)
     return updates

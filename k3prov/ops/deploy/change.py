@@ -7,6 +7,7 @@ from k3prov.common import paths
 from k3prov.facts.history import is_confirmed, read_history
 from k3prov.ops.deploy.current import CurrentState
 from k3prov.ops.deploy.diff import HostDiff, HostTarget, action_needed, diff_host, is_engine_service
+from k3prov.plan.gateway.keys import KEY_FILE
 
 ServicesByHost = dict[str, set[str]]
 
@@ -75,7 +76,7 @@ class ServiceGroup:
 
 
 def group_services(current: CurrentState, change: RequestedChange, together: bool) -> list[ServiceGroup]:
-    """First the engines that serve nobody, then the others one at a time, then routers and gateways."""
+    """First named keys, then the engines that serve nobody, then the others one at a time, then the front."""
     diffs = change.diffs(current, change.services)
     affected = [host for host in change.services if diffs[host] or host in change.needs_health_check]
     if affected and (together or _must_restart_together(current, change, diffs)):
@@ -87,7 +88,7 @@ def group_services(current: CurrentState, change: RequestedChange, together: boo
     def runs_engine(host: str) -> bool:
         return "vllm" in change.targets[host].services
 
-    proxies = {host: services & set(paths.PROXIES) for host, services in change.services.items()}
+    proxies = {host: services & set(paths.FRONT) for host, services in change.services.items()}
     engine_hosts = [
         host
         for host in affected
@@ -129,15 +130,27 @@ def group_services(current: CurrentState, change: RequestedChange, together: boo
     non_interrupting |= {
         h: {paths.FIREWALL} for group in one_by_one for h in group if paths.FIREWALL in diffs[h].reload
     }
+    # A key that is revoked must not work on for the hours that the engines may take.
+    keys = {host: {"gateway"} for host in affected if engines and _changes_only_keys(current, change, host)}
     return [
+        *(ServiceGroup(group, False) for group in (keys,) if group),
         *(ServiceGroup(group, True) for group in (not_serving, *serving) if group),
         *(ServiceGroup(group, False) for group in (non_interrupting, *one_by_one) if group),
     ]
 
 
+def _changes_only_keys(current: CurrentState, change: RequestedChange, host: str) -> bool:
+    """Whether the host's gateway serves, and differs from its target in nothing but the named keys."""
+    if "gateway" not in change.services[host] or not current.is_answering(host):
+        return False
+    diff = change.diffs(current, {host: {"gateway"}})[host]
+    only_keys = all(path.startswith(paths.NAMED_KEYS) for path in diff.secrets)
+    return bool(diff.reload and diff.secrets and only_keys and not diff.write)
+
+
 def _touches_proxy(diff: HostDiff) -> bool:
-    return bool(diff.services & set(paths.PROXIES)) or any(
-        path in diff.write for path in (paths.DEPLOYMENT_FILE, *map(paths.unit_file, paths.PROXIES))
+    return bool(diff.services & set(paths.FRONT)) or any(
+        path in diff.write for path in (paths.DEPLOYMENT_FILE, *map(paths.unit_file, paths.FRONT))
     )
 
 
@@ -150,13 +163,13 @@ def _gives_up_port(current: CurrentState, change: RequestedChange, host: str) ->
 
 
 def proxies_with_new_key(current: CurrentState, targets: Mapping[str, HostTarget]) -> list[str]:
-    """The routers and gateways of a running endpoint that are to get another key, or their first."""
+    """The routers and gateways of a running endpoint that are to get a new k3prov_api_key."""
     return [
         f"the {name} on {host}"
         for host, target in targets.items()
         for name in paths.PROXIES
-        # The gateway has its key in a file of its own.
-        if set(target.new_secrets(name)) - ({paths.SECRETS} if name == "gateway" else set())
+        # The gateway has that key in a file of its own.
+        if (KEY_FILE if name == "gateway" else paths.SECRETS) in target.new_secrets(name)
         and any(current.hosts[host].unit(running).running for running in paths.PROXIES)
     ]
 

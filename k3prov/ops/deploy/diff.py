@@ -53,12 +53,12 @@ class HostTarget:
 
 def is_engine_service(service: str) -> bool:
     """An engine's own services restart together, on all its hosts. The others restart alone."""
-    return service not in (*paths.PROXIES, paths.WATCHDOG, paths.FIREWALL)
+    return service not in (*paths.FRONT, paths.WATCHDOG, paths.FIREWALL)
 
 
 def in_start_order(services: Iterable[str]) -> tuple[str, ...]:
     """In the order that they start. An engine's helpers, whatever their names, come just before it."""
-    order = (paths.FIREWALL, "", "vllm", paths.WATCHDOG, *paths.PROXIES)
+    order = (paths.FIREWALL, "", "vllm", paths.WATCHDOG, *paths.FRONT)
     return tuple(sorted(dict.fromkeys(services), key=lambda name: order.index(name if name in order else "")))
 
 

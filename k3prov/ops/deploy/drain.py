@@ -18,6 +18,7 @@ class DrainResult:
 @dataclass
 class Drain:
     timeout: int
+    prefill: bool = False  # its cache must be empty too: it keeps a request's until decode has fetched it
     _stalled: int = 0  # polls in a row, as is the next
     _unread: int = 0
 
@@ -30,6 +31,7 @@ class Drain:
             return DrainResult("its load cannot be read, so it was not waited for") if gives_up else None
         self._unread = 0
         left = answer.load.running + answer.load.waiting
+        left = left or int(self.prefill and bool(answer.load.kv_cache_usage))
         self._stalled = 0 if answer.outcome == "answered" or answer.busy else self._stalled + 1
         if not left:
             return DrainResult("no request is left")

@@ -24,7 +24,7 @@ def phases_of(
 
 
 def phase_name(service: str) -> str:
-    return "routers" if service in paths.PROXIES else "engines"
+    return "routers" if service in paths.FRONT else "engines"
 
 
 def phases(cluster: Cluster, hosts: Sequence[str]) -> list[Phase]:

@@ -14,6 +14,7 @@ from k3prov.ops.deploy.current import CurrentState
 from k3prov.ops.deploy.diff import HostTarget, is_engine_service
 from k3prov.ops.deploy.model import Rollout, build_rollout
 from k3prov.ops.deploy.teardown import hosts_of, services_on
+from k3prov.plan.gateway import keys, nginx
 
 
 class RefusedError(Exception):
@@ -134,6 +135,16 @@ def _target(hosts: Mapping[str, HostSnapshot], host: str, revision: Revision) ->
     return hosts[host].revisions[str(revision.serial)].target
 
 
+def _require_a_key(targets: Mapping[str, HostTarget]) -> None:
+    for host, target in targets.items():
+        asks_for_key = keys.OWNERS_FILE in target.files.get(nginx.CONFIG_FILE, "")
+        if asks_for_key and target.readers.keys().isdisjoint((keys.KEY_FILE, paths.INTERNAL_KEY_FILE)):
+            raise RefusedError(
+                f"That launch had only k3prov_api_keys, which {host} no longer has, so nobody could get "
+                "in. Put the keys in the inventory, and apply."
+            )
+
+
 def _last_good(hosts: Mapping[str, HostSnapshot], names: Iterable[str]) -> dict[str, Revision]:
     return {host: revision for host in names if (revision := read_history(hosts[host].deployed).last_good)}
 
@@ -161,6 +172,7 @@ def _rollback_to(
             if p in hosts and p not in targets
         }
     _require_all_ranks(current, targets)
+    _require_a_key(targets)
     change = RequestedChange(
         targets, _services(current, targets, engine), timeout, needs_health_check=frozenset(revisions)
     )
@@ -170,7 +182,7 @@ def _rollback_to(
 
 
 def _services(current: CurrentState, targets: Mapping[str, HostTarget], engine: str | None) -> ServicesByHost:
-    left_out = set(paths.PROXIES if engine else ())
+    left_out = set(paths.FRONT if engine else ())
     return {
         host: services_on(current.hosts[host], target.services) - left_out for host, target in targets.items()
     }

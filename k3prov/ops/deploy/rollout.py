@@ -25,7 +25,7 @@ from k3prov.render.secret_files import secrets_needed
 def in_scope(cluster: Cluster, names: Iterable[str]) -> tuple[str, ...]:
     """Of these services, those that apply may change, in order. A router belongs to no one engine."""
     return in_start_order(
-        n for n in names if n not in paths.PROXIES or not cluster.inventory.options.only_engine
+        n for n in names if n not in paths.FRONT or not cluster.inventory.options.only_engine
     )
 
 
@@ -139,7 +139,7 @@ def _needs_health_check(
 def _next_revision(current: CurrentState, targets: Mapping[str, HostTarget]) -> Revision:
     """A change that takes several applies, by --engine or after an interruption, is still one change.
 
-    Files that differ only in comments or layout are no new revision, so the earlier one stays saved.
+    Files that differ only in comments, layout or named keys are no new revision, so the earlier one stays.
     """
     files = {host: normalized_files(target.files) for host, target in targets.items()}
     plan = digest({f"{host}:{path}": text for host in files for path, text in files[host].items()})
@@ -150,7 +150,10 @@ def _next_revision(current: CurrentState, targets: Mapping[str, HostTarget]) -> 
     }
     newest = max(last_good.values(), key=lambda revision: revision.serial, default=Revision(0))
     new_secrets = any(
-        targets[host].stale_secrets for host in last_good if last_good[host].serial == newest.serial
+        not path.startswith(paths.NAMED_KEYS)
+        for host in last_good
+        if last_good[host].serial == newest.serial
+        for path in targets[host].stale_secrets
     )
     return Revision(newest.serial + (newest.plan != plan or new_secrets), plan)
 

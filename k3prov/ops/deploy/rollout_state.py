@@ -14,7 +14,7 @@ from k3prov.facts.deployed import Deployed
 from k3prov.facts.recording import Unavailable
 from k3prov.inventory.model import Inventory
 from k3prov.inventory.settings import Options
-from k3prov.ops.deploy import requests, rollback, sequence
+from k3prov.ops.deploy import requests, rollback, routers, sequence
 from k3prov.ops.deploy.batches import Batch
 from k3prov.ops.deploy.drain import DrainResult
 from k3prov.ops.deploy.failure import Failure, host_refused, step_failed
@@ -214,8 +214,18 @@ class RolloutState:
     def router_request(self, step: str, host: str) -> dict[str, Any]:
         """The arguments of the module `workers`, for the steps `deregister` and `register`."""
         router = self._current.routing[host]
-        urls = {"leave": list(router.leave)} if step == "deregister" else {"join": list(router.join)}
-        return {"address": router.address, "port": router.port} | urls
+        request = {"address": router.address, "port": router.port, "mode": router.mode}
+        if step == "register":
+            return request | {"join": list(router.join)}
+        # This step cannot renew the lock.
+        seconds = min(self.options.drain_timeout, LEASE_S // 2) if self._current.drains else 0
+        return request | {"leave": list(router.leave), "arrival_timeout": seconds}
+
+    def holds_cache_for_decode(self, host: str) -> bool:
+        """Whether the host's engine does prefill, whose finished requests decode has still to fetch."""
+        state = self.hosts[host].state
+        files = (self.hosts[router].files for router in self._current.routing)
+        return state is not None and any(state.address in routers.prefill_addresses(f) for f in files)
 
     def secrets_to_send(self, host: str) -> tuple[str, ...]:
         """The paths, for the step `write`. In a rollback the host restores them from its own copy."""

@@ -27,7 +27,7 @@ def tear_down(deployed: Mapping[str, Deployed], engine: str | None) -> Rollout:
     for host in hosts_of(deployed, engine):
         services = services_on(deployed[host])
         if engine and services & set(paths.PROXIES):
-            services -= {*paths.PROXIES, paths.FIREWALL}
+            services -= {*paths.FRONT, paths.FIREWALL}
         diffs[host] = diff_host(deployed[host], HostTarget(), services, ())
     return Rollout(diffs)
 

@@ -41,7 +41,8 @@ def read_journals(
     # journalctl shows an unprivileged user an empty journal, which would pass for a healthy one.
     if isinstance(denied := observation.logs.get("vllm"), Unavailable):
         return denied
-    services = ["vllm", *(name for name in observation.deployed.units if name != paths.WATCHDOG)]
+    unread = (paths.WATCHDOG, paths.PROXY_WATCHDOG, paths.KEEPALIVED)
+    services = ["vllm", *(name for name in observation.deployed.units if name not in unread)]
     sent = time.time()
     try:
         result = remote.run("journal", units=units(services), keywords=list(keywords()), saved_log=saved_log)

@@ -23,7 +23,7 @@ PIPE = "K3PROV_FOLLOW_PIPE"  # names the pipe that the CLI reads
 
 Entry = tuple[int, str, str]  # microseconds since the epoch, the service, the text
 
-_SERVICES = (*paths.SERVICES, *paths.PROXIES, paths.WATCHDOG)
+_SERVICES = (*paths.SERVICES, *paths.FRONT, paths.WATCHDOG)
 _WAIT_S = 10
 _RETRY_S = 3
 # A line is buffered this long, so that older lines from other hosts can still be sorted before it.

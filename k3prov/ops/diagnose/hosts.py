@@ -131,7 +131,7 @@ def _last_two(ranks: Iterable[str], logs: Mapping[str, Journals]) -> tuple[Runs,
     latest, previous, saved = [], [], []
     for host in ranks:
         saved.append(_runs(host, logs[host], SAVED)[-1])
-        for service in (name for name in logs[host].lines if name not in (*paths.PROXIES, KERNEL, SAVED)):
+        for service in (name for name in logs[host].lines if name not in (*paths.FRONT, KERNEL, SAVED)):
             runs = _runs(host, logs[host], service)
             latest += [run for run in runs[-1:] if run.failed or (service == "vllm" and run.markers)]
             previous += [run for run in runs[-2:-1] if run.failed or (service == "vllm" and run.markers)]

@@ -1,8 +1,9 @@
-"""Repairs for the ordinary programs that staging, the checks and k3prov's firewall run."""
+"""Repairs for the ordinary programs that staging, the checks, the firewall and the virtual address need."""
 
 from collections.abc import Iterator
 
 from k3prov.checks.programs import missing_programs
+from k3prov.checks.virtual_address import lacks_keepalived
 from k3prov.common.text import listed
 from k3prov.ops.prepare.context import PrepareContext
 from k3prov.ops.prepare.model import Repair
@@ -14,11 +15,12 @@ _PACKAGES = {
     "find": "findutils",
     "ps": "procps",
     "nft": "nftables",
+    "keepalived": "keepalived",
 }
 
 
 def repairs(host: PrepareContext) -> Iterator[Repair]:
-    missing = missing_programs(host) + ["nft"] * _lacks_nft(host)
+    missing = missing_programs(host) + ["nft"] * _lacks_nft(host) + ["keepalived"] * lacks_keepalived(host)
     names = _PACKAGES if host.system.apt else _PACKAGES | {"ps": "procps-ng"}
     if missing:
         packages = tuple(names[program] for program in missing)

@@ -62,7 +62,7 @@ def _variables(host: Host) -> dict[str, Any]:
         value = getattr(host.settings, field.name)
         if value != getattr(defaults, field.name) and field.name not in _LEFT_OUT:
             variables[PREFIX + field.name] = value
-    if API_KEY in host.secrets:
+    if API_KEY in host.secrets or host.key_owners:
         variables[f"{PREFIX}recorded_with_key"] = True
     variables[f"{PREFIX}recording"] = f"{host.name}.json"
     return variables

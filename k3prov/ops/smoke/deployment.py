@@ -83,7 +83,7 @@ class Deployment:
     @property
     def frontends(self) -> list[Container]:
         """The containers that clients connect to. The one at the endpoint's address is first."""
-        servers = self.of("gateway") or self.of("router") or self.servers[:1]
+        servers = self.of("gateway") or self.of("balancer") or self.of("router") or self.servers[:1]
         return sorted(servers, key=lambda c: not re.search(rf"[/\[]{re.escape(c.address)}]?:", self.endpoint))
 
     @property

@@ -52,7 +52,7 @@ def _drift(cluster: Cluster, observation: Observation | Unavailable, host: str) 
     if differing and not observation.root:
         raise ReadError("only root can read all that the plan depends on; pass -b")
     # The plan can only guess the address of a host that was not read, and other hosts' launches contain it.
-    related = cluster.inventory.gpu_hosts if set(differing) & set(paths.PROXIES) else cluster.peers(host)
+    related = cluster.inventory.gpu_hosts if set(differing) & set(paths.FRONT) else cluster.peers(host)
     if differing and (unread := next((name for name in related if name not in cluster.facts), None)):
         raise ReadError(f"its plan depends on {unread}, which could not be read")
     return differing

@@ -24,6 +24,14 @@ class EngineStatus:
     drift: tuple[str, ...] | None  # its hosts that differ from the plan
     recovery: Recovery | None
 
+    @property
+    def hit_rate(self) -> float | None:
+        """The share of prompt tokens that came from the prefix cache. None where that is off."""
+        load = self.load
+        return (
+            load.prefix_cache_hits / load.prefix_cache_queries if load and load.prefix_cache_queries else None
+        )
+
 
 def engines_of(
     observations: Mapping[str, Observation], rows: list[ServiceStatus], drift: Drift, spares: Collection[str]
@@ -79,4 +87,6 @@ def _total(loads: list[Load]) -> Load | None:
         return None
     caches = [load.kv_cache_usage for load in loads if load.kv_cache_usage is not None]
     running, waiting = sum(load.running for load in loads), sum(load.waiting for load in loads)
-    return Load(running, waiting, max(caches, default=None))
+    hits = sum(load.prefix_cache_hits for load in loads)
+    queries = sum(load.prefix_cache_queries for load in loads)
+    return Load(running, waiting, max(caches, default=None), hits, queries)

@@ -1,5 +1,6 @@
 """What `status` reads from a host: its services, and the facts that a plan depends on."""
 
+from k3prov.common import paths
 from k3prov.facts import manifest
 from k3prov.facts.observe import SERVERS, ProbeRequest
 from k3prov.facts.recording import Recording
@@ -14,7 +15,7 @@ FOR_CHECKS = frozenset(
         *(manifest.NVLINKS, manifest.NVIDIA_LIBRARIES, manifest.CDI_PATHS),
         *(manifest.AMD_METRICS, manifest.AMD_BAD_PAGES, manifest.KERNEL_RING, manifest.KERNEL_JOURNAL),
         *(manifest.CACHE_USE, manifest.SHM_SPACE, manifest.CLOCK, manifest.RESOLVE_HOSTNAME),
-        *(manifest.LISTENERS, manifest.PROCESSES, manifest.PODMAN_PIDS),
+        *(manifest.LISTENERS, manifest.PROCESSES, manifest.PODMAN_PIDS, manifest.KEEPALIVED),
     )
 )
 
@@ -23,7 +24,7 @@ def status_request(model: str, model_path: str | None) -> ProbeRequest:
     """Without a model there will be no plan, so only the services are read."""
     needed = manifest.full_manifest(model, model_path) if model else manifest.DEPLOYED
     commands = tuple(command for command in needed.commands if command not in FOR_CHECKS)
-    files = (*needed.files, UPTIME)
+    files = (*needed.files, UPTIME, paths.KEY_USAGE)
     return ProbeRequest(files, commands, servers=SERVERS, wait_if_busy=False, log_lines=LOG_LINES)
 
 

@@ -44,7 +44,7 @@ def _rows(
         return [ServiceStatus(host, None, None, None, "unreachable", result.reason)]
     state, rows = result.deployed.state, []
     for name in dict.fromkeys((*result.deployed.units, *(state.services if state else ()))):
-        engine = state.engine if state and name not in paths.PROXIES else None
+        engine = state.engine if state and name not in paths.FRONT else None
         ranked = state.engine_hosts if state and name == "vllm" else ()
         rank = ranked.index(host) if host in ranked else None
         rows.append(

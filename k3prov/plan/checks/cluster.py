@@ -7,6 +7,7 @@ from math import ceil
 
 from k3prov.common.text import count
 from k3prov.inventory.model import Inventory
+from k3prov.plan.balancer import BALANCER
 from k3prov.plan.checks.base import Findings, fail, warn
 from k3prov.plan.fit.options import context_limit
 from k3prov.plan.gateway import has_api_key, tls
@@ -81,7 +82,7 @@ def router(engines: Engines, final: Rendering) -> Findings:
     routers = [host for host, services in final.hosts.items() if "router" in services]
     if len(routers) == 1:
         found = f"one router (on {routers[0]})"
-        fix = "Put two hosts in the group router, and balance between them."
+        fix = "Put two hosts in the group router, with k3prov_virtual_address or a load balancer before them."
         yield warn("plan.router", found, "two or more in production, to outlive a failed host", fix)
     for server in servers_of(engines) if routers else ():
         host = server.placement.host.name
@@ -89,7 +90,12 @@ def router(engines: Engines, final: Rendering) -> Findings:
             found, need = "an engine that listens only on loopback", "an address that routers reach"
             yield fail("plan.router", found, need, "Remove --host from k3prov_extra_args.")
     for host in routers[:1]:
-        command = final.commands[host, "router"]
+        if (command := final.commands.get((host, "router"))) is None:
+            continue
+        if BALANCER not in final.hosts[host]:
+            found = "vllm-router alone, which drops tools[].function.strict and ignores conversations"
+            cause = "--port from k3prov_router_args" if "--port" in command.user_keys else "k3prov_verbatim"
+            yield warn("plan.router", found, "the balancer in front of it", f"Remove {cause}.")
         if why := wrong_ranks(command, servers_of(engines)):
             found = f"{RANKS_FLAG} {command.value(RANKS_FLAG)}, so the router names a rank that {why}"
             fix = f"Add {RANKS_FLAG}=1 to k3prov_router_args."
@@ -99,7 +105,7 @@ def router(engines: Engines, final: Rendering) -> Findings:
 def api_key(inventory: Inventory) -> Findings:
     if not has_api_key(inventory):
         found, need = "no k3prov_api_key", "one, or all who can reach the hosts can use the model"
-        yield warn("plan.api_key", found, need, "Set k3prov_api_key, from Ansible Vault.")
+        yield warn("plan.api_key", found, need, "Set k3prov_api_keys, from Ansible Vault.")
 
 
 def certificate(inventory: Inventory) -> Findings:

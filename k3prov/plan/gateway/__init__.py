@@ -1,4 +1,4 @@
-"""The gateway: nginx in front of the endpoint, which checks the API key and terminates TLS."""
+"""The gateway: nginx in front of the endpoint, which checks the API keys and terminates TLS."""
 
 from k3prov.inventory.model import Inventory
 from k3prov.inventory.secrets import API_KEY
@@ -7,10 +7,14 @@ from k3prov.plan.model import Service
 GATEWAY = "gateway"
 
 
-def has_api_key(inventory: Inventory) -> bool:
-    """A recording holds no secret, so a replay goes by k3prov_recorded_with_key."""
+def has_shared_key(inventory: Inventory) -> bool:
+    """Whether k3prov_api_key is set. A replay has no secret, and goes by k3prov_recorded_with_key."""
     host = inventory.hosts[inventory.gpu_hosts[0]]
     return API_KEY in host.secrets or bool(host.settings.recorded_with_key and host.settings.recording)
+
+
+def has_api_key(inventory: Inventory) -> bool:
+    return has_shared_key(inventory) or bool(inventory.hosts[inventory.gpu_hosts[0]].key_owners)
 
 
 def has_gateway(inventory: Inventory) -> bool:

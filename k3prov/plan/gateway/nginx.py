@@ -1,26 +1,28 @@
-"""The gateway's configuration. The key and the certificate are in files that only root can read."""
+"""The gateway's configuration. The keys and the certificate are in files that only root can read."""
 
 from typing import NamedTuple
-from urllib.parse import unquote
 
 from k3prov.common import paths
 from k3prov.common.templates import render
-from k3prov.inventory.secrets import escape_for_header, key_pattern
+from k3prov.inventory.api_keys import INTERNAL_OWNER, SHARED_OWNER
 from k3prov.inventory.values import PATH_SEGMENT
-from k3prov.plan.gateway import GATEWAY
+from k3prov.plan.gateway import GATEWAY, keys
+from k3prov.plan.gateway.keys import KEY_FILE as KEY_FILE
+from k3prov.plan.gateway.keys import key_file as key_file
 
 IMAGE = "docker.io/library/nginx:1.30.6-alpine"
 CONFIG = "nginx.conf"
 CONFIG_FILE = f"{paths.service_folder(GATEWAY)}/{CONFIG}"
-KEY_FILE = f"{paths.SECRET_FILES}/gateway-key.conf"
+OWN_METRICS = f"/{GATEWAY}/metrics"
 # The certificate and its key share a file, so that nginx never finds one new and the other old.
 TLS_FILE = f"{paths.SECRET_FILES}/gateway.pem"
 
+_MONITORING_ROUTES = ("/health", "/ping", "/readiness", "/liveness", "/version", "/load", "/metrics")
 # Each includes the paths below it. Any other, such as /sleep or /add_worker, is refused.
 ROUTES = (
     *("/v1", "/v2", "/inference", "/cohere", "/invocations", "/generative_scoring"),
     *("/pooling", "/classify", "/score", "/rerank", "/tokenize", "/detokenize", "/tokenizer_info"),
-    *("/health", "/ping", "/readiness", "/liveness", "/version", "/load", "/metrics"),
+    *_MONITORING_ROUTES,
 )
 _BLOCKED_ROUTES = ("/v1/load_lora_adapter", "/v1/unload_lora_adapter")
 
@@ -34,6 +36,7 @@ class Gateway(NamedTuple):
     routes: tuple[str, ...]  # the user's, beside ROUTES
     max_body_mib: int
     request_seconds: int
+    has_shared_key: bool = True  # k3prov_api_key, which the engines ask for too
 
 
 def config(gateway: Gateway, template: str | None = None) -> str:
@@ -47,26 +50,14 @@ def config(gateway: Gateway, template: str | None = None) -> str:
         extra_routes=alternatives(gateway.routes),
         blocked_routes=alternatives(_BLOCKED_ROUTES),
         standard_routes=alternatives(ROUTES),
+        monitoring_routes=alternatives(_MONITORING_ROUTES),
+        own_metrics=OWN_METRICS,
         rest_of_path=rf"(?:{PATH_SEGMENT})*/?(?:\?|$)",
         key_file=KEY_FILE,
+        engine_key_file=keys.ENGINE_KEY_FILE,
+        owners_file=keys.OWNERS_FILE,
+        limits_file=keys.LIMITS_FILE,
+        shared_owner=SHARED_OWNER,
+        internal_owner=INTERNAL_OWNER,
         tls_file=TLS_FILE,
     )
-
-
-def key_file(key: str) -> str:
-    """Entries of the map from a client's Authorization to the one that is passed on.
-
-    They are expressions because a map compares plain strings without regard to case.
-    """
-    entries = [(key.encode(), "$http_authorization")]
-    entries += [(spelling, f'"Bearer {key}"') for spelling in _unescaped(key)]
-    return "".join(f'"~^(?i:bearer) {key_pattern(text)}$" {value};\n' for text, value in entries)
-
-
-def _unescaped(key: str) -> list[bytes]:
-    """A non-ASCII key as clients send it, which undoes secrets.fit_for_header."""
-    text = unquote(key)
-    if text.isascii() or escape_for_header(text) != key:
-        return []
-    # curl and Go send UTF-8. Python's http.client and JavaScript's fetch send Latin-1.
-    return [text.encode(), *([text.encode("latin-1")] if max(text) <= "\xff" else [])]

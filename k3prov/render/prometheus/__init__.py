@@ -1,15 +1,20 @@
-"""Files with which a Prometheus scrapes a deployment, and alerts on it."""
+"""Files with which a Prometheus scrapes a deployment and alerts on it, and a Grafana shows it."""
 
 import json
+from contextlib import suppress
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import yaml
 
+from k3prov.common import paths
 from k3prov.plan.cluster import Cluster
-from k3prov.plan.gateway import has_api_key
+from k3prov.plan.gateway import GATEWAY, has_api_key
+from k3prov.plan.gateway.nginx import OWN_METRICS
 from k3prov.render.metrics_urls import metrics_url
+from k3prov.render.prometheus.dashboard import dashboard
 
 FOLDER = "prometheus"
 KEY_FILE = "api-key"  # the operator writes it, beside prometheus.yml
@@ -19,42 +24,71 @@ _HEADING = (
 )
 
 
-def prometheus_files(cluster: Cluster) -> dict[str, str]:
+def prometheus_folder(cluster: Cluster, out: Path) -> str:
+    """FOLDER, unless another deployment has its files there."""
+    own = f"{FOLDER}/{cluster.inventory.name}"
+    if (out / own).is_dir():
+        return own
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        labels = [target["labels"] for target in json.loads((out / FOLDER / "targets.json").read_bytes())]
+        if names := {each["k3prov_deployment"] for each in labels if "k3prov_deployment" in each}:
+            return FOLDER if cluster.inventory.name in names else own
+        # Earlier releases wrote no name.
+        if labels and cluster.inventory.hosts.keys().isdisjoint(each["instance"] for each in labels):
+            return own
+    return FOLDER
+
+
+def prometheus_files(cluster: Cluster, folder: str = FOLDER) -> dict[str, str]:
     """By their paths under --out. None holds a secret."""
-    targets = [
-        _target(cluster, host, service, url)
-        for host in cluster.planned()[1].hosts
-        for service in ("vllm", "router")
-        if (url := metrics_url(cluster, host, service))
-    ]
+    targets = _targets(cluster)
     job: dict[str, Any] = {
-        "job_name": "k3prov",
+        # Each job of one Prometheus needs a name of its own.
+        "job_name": "k3prov" if folder == FOLDER else f"k3prov-{cluster.inventory.name}",
         "scrape_interval": "15s",
         "file_sd_configs": [{"files": ["targets.json"]}],
     }
     heading = _HEADING
     if has_api_key(cluster.inventory):
         job["authorization"] = {"credentials_file": KEY_FILE}
-        heading += f"# Put k3prov_api_key into the file {KEY_FILE}, where only Prometheus can read it.\n"
+        heading += f"# Put a metrics_only key into the file {KEY_FILE}, where only Prometheus can read it.\n"
     if any(target["labels"]["__scheme__"] == "https" for target in targets):
         heading += "# For a private CA, or a certificate without the address, give your copy a tls_config.\n"
     config = {"rule_files": ["alerts.yml"], "scrape_configs": [job]}
     return {
-        f"{FOLDER}/prometheus.yml": heading + yaml.safe_dump(config, sort_keys=False),
-        f"{FOLDER}/targets.json": json.dumps(targets, indent=2) + "\n",
-        f"{FOLDER}/alerts.yml": (files(__package__) / "alerts.yml").read_text(encoding="utf-8"),
+        f"{folder}/prometheus.yml": heading + yaml.safe_dump(config, sort_keys=False),
+        f"{folder}/targets.json": json.dumps(targets, indent=2) + "\n",
+        f"{folder}/alerts.yml": (files(__package__) / "alerts.yml").read_text(encoding="utf-8"),
+        f"{folder}/dashboard.json": json.dumps(dashboard(), indent=2) + "\n",
     }
 
 
+def _targets(cluster: Cluster) -> list[dict[str, Any]]:
+    plan, address = cluster.planned()[1], cluster.inventory.settings.virtual_address
+    urls = {
+        (host, service): url
+        for host in plan.hosts
+        for service in ("vllm", *paths.PROXIES)
+        if (url := metrics_url(cluster, host, service))
+    }
+    if address and GATEWAY in plan.hosts[plan.endpoint_host]:
+        urls[address, GATEWAY] = plan.endpoint.removesuffix("/v1") + OWN_METRICS
+    return [_target(cluster, host, service, url) for (host, service), url in urls.items()]
+
+
 def _target(cluster: Cluster, host: str, service: str, url: str) -> dict[str, Any]:
-    parts = urlsplit(url)
+    parts, plan = urlsplit(url), cluster.planned()[1]
     labels = {
         "__scheme__": parts.scheme,
         "__metrics_path__": unquote(parts.path),
         # Behind a gateway all targets have one address.
         "instance": host,
+        "k3prov_deployment": cluster.inventory.name,
         "k3prov_service": service,
     }
+    if GATEWAY in plan.hosts[plan.endpoint_host]:
+        # A target is not known to be down while the gateway that it is scraped through is.
+        labels["k3prov_gateway"] = parts.netloc
     if service == "vllm":
         # vLLM has a label `engine` of its own, for the data-parallel rank.
         labels |= {"k3prov_engine": cluster.engines[host].name, "k3prov_pool": cluster.engines[host].pool}

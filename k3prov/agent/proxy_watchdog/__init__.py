@@ -1,0 +1,1 @@
+"""The watchdog of a host with a router or gateway."""
