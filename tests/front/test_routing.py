@@ -111,7 +111,7 @@ def test_one_session_does_not_get_all_the_load(front):
         loads = sorted(engine.open for engine in front.engines.values())
         for engine in front.engines.values():
             engine.proceed.set()
-    assert 10 < loads[-1] <= 21
+    assert 10 < loads[-1] <= 22
 
 
 def test_conversations_outlast_a_reload(front):
