@@ -17,14 +17,17 @@ _SWITCHES = {"set": "set", "unset": "not set", "on": "on", "off": "off"}
 _WORDS = {
     "any_attention": "an attention backend",
     "attention": "attention backend",
+    "block_over_batch": "a block larger than a batch",
     "cache_type": "KV cache type",
     "connector": "KV connector",
+    "fits_with_prefixes": "room for the cached states",
     "gpu": "GPU",
     "serves_http": "HTTP server",
     "tp_spans_hosts": "TP between hosts",
     "user_sets": "you set",
+    "verbatim": "`k3prov_verbatim`",
     "weights_path": "weights path",
-    **{name: name.upper() for name in ("tp", "pp", "dep")},
+    **{name: name.upper() for name in ("tp", "pp", "dep", "dcp")},
 }
 
 

@@ -28,6 +28,7 @@ def launch(hardware, hosts, strategy, tag, utilization, context, batch, sequence
 
 
 FULL, CACHING, FP8 = 2**20, "--enable-prefix-caching", "--kv-cache-dtype fp8"
+NO_CACHING = "--no-enable-prefix-caching"
 _H200, _MI355X = ("h200", 2), ("mi355x", 1, "tp")
 _B300 = ("b300", 1, "tp", "v0.32.0", 0.95, FULL, 8192, 128)
 _AMP = (*_MI355X, "v0.29.0", 0.95, 32768, 4096, 128)
@@ -36,9 +37,9 @@ _REPLAY = f"{_DCP8} --use-replayssm"
 
 LOGGED = {
     # mnmehta/kimi-k3@0c170c5: the logs under bench-results/, and configs/layers/strategy-pp2.yaml
-    "H200 TP16": ((*_H200, "tp", "kimi-k3", 0.97, 8192, 4096, 128), 55_377),
-    "H200 TEP16": ((*_H200, "tep", "kimi-k3", 0.97, 8192, 4096, 128), 52_428),
-    "H200 TEP16, 5 sequences": ((*_H200, "tep", "kimi-k3", 0.97, 8192, 4096, 5), 55_050),
+    "H200 TP16": ((*_H200, "tp", "kimi-k3", 0.97, 8192, 4096, 128, NO_CACHING), 55_377),
+    "H200 TEP16": ((*_H200, "tep", "kimi-k3", 0.97, 8192, 4096, 128, NO_CACHING), 52_428),
+    "H200 TEP16, 5 sequences": ((*_H200, "tep", "kimi-k3", 0.97, 8192, 4096, 5, NO_CACHING), 55_050),
     "H200 PP2": ((*_H200, "tp_pp", "kimi-k3", 0.9, 8192, 4096, 256), 1_450_000),
     "H200 PP2, 256K": (
         (*_H200, "tp_pp", "kimi-k3", 0.9, 2**18, 8192, 32, f"{CACHING} --moe-backend humming"),
@@ -46,7 +47,7 @@ LOGGED = {
     ),
     # mit-orcd/orcd-benchmarks@0d8a761: b200-kimi/results/kimi-k3-base-b200.md
     "B200 PP2": (
-        ("b200", 2, "tp_pp", "kimi-k3", 0.9, 16384, 8192, 64, "--no-enable-prefix-caching"),
+        ("b200", 2, "tp_pp", "kimi-k3", 0.9, 16384, 8192, 64, NO_CACHING),
         6_435_401,
     ),
     # kacper-daftcode/vLLM-Moet: docs/k3-b300-dspark-kv.md
@@ -74,10 +75,16 @@ LOGGED = {
     "MI355X 0.88": ((*_MI355X, "kimi-k3", 0.88, FULL, 4096, 128, CACHING), 1_957_290),
     "MI355X 0.88, FP8": ((*_MI355X, "kimi-k3", 0.88, FULL, 4096, 128, f"{CACHING} {FP8}"), 3_859_490),
     "MI355X 0.90, FP8": ((*_MI355X, "kimi-k3", 0.9, FULL, 4096, 128, f"{CACHING} {FP8}"), 4_302_357),
-    "MI355X 0.88, DSpark 7": ((*_MI355X, "kimi-k3", 0.88, FULL, 4096, 128, dspark(7)), 1_525_407),
-    "MI355X 0.95, DSpark 7": ((*_MI355X, "kimi-k3", 0.95, FULL, 4096, 16, dspark(7)), 2_156_093),
+    "MI355X 0.88, DSpark 7": (
+        (*_MI355X, "kimi-k3", 0.88, FULL, 4096, 128, f"{dspark(7)} {NO_CACHING}"),
+        1_525_407,
+    ),
+    "MI355X 0.95, DSpark 7": (
+        (*_MI355X, "kimi-k3", 0.95, FULL, 4096, 16, f"{dspark(7)} {NO_CACHING}"),
+        2_156_093,
+    ),
     "MI355X 0.95, DSpark 7, FP8": (
-        (*_MI355X, "kimi-k3", 0.95, FULL, 4096, 16, f"{dspark(7)} {FP8}"),
+        (*_MI355X, "kimi-k3", 0.95, FULL, 4096, 16, f"{dspark(7)} {FP8} {NO_CACHING}"),
         4_240_725,
     ),
     "MI355X nightly, DSpark 2, FP8": (

@@ -58,7 +58,7 @@ def test_the_advice_works():
 
 def test_verdicts_count_each_requests_state():
     # 167 blocks of 384 tokens, of which a request's state takes three.
-    cache = ("--kv-cache-memory-bytes", str(167 * 384 * 27_648))
+    cache = ("--kv-cache-memory-bytes", str(167 * 384 * 27_648), "--no-enable-prefix-caching")
     lengths = (80 * 384, 80 * 384 + 1, 164 * 384, 164 * 384 + 1)
     fits = [plan("h200", 2, max_model_len=length, extra_args=cache).fit for length in lengths]
     assert [(fit.verdict, fit.requests) for fit in fits] == [

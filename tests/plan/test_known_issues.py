@@ -100,6 +100,7 @@ FINDINGS = {
         {"kv_offload": "lmcache"} | flags("--no-enable-prefix-caching"),
     ),
     "lmcache-batch": ("b300", 1, {"kv_offload": "lmcache"}),
+    "offloading-prefix-caching": ("h200", 2, RELEASE | {"kv_offload": "offloading_cpu", "verbatim": True}),
     "dspark-offload-prefix-caching": (
         "mi355x",
         1,

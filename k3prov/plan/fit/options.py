@@ -15,6 +15,7 @@ DEFAULT_UTILIZATION = 0.92
 DEFAULT_SEQUENCES = 1024
 MEGA_MOE = "deep_gemm_mega_moe"
 LOADER_QUEUE = "VLLM_FASTSAFETENSORS_QUEUE_SIZE"
+PREFIX_CACHING = "--enable-prefix-caching"
 
 _NEWEST = (999, 0)  # stands for a nightly or an unknown build
 _DSPARK_TOKENS = 7
@@ -70,6 +71,11 @@ def sequences(launch: Launch) -> int:
     return numbers.amount(launch.value("--max-num-seqs") or str(DEFAULT_SEQUENCES))
 
 
+def caches_prefixes(launch: Launch) -> bool:
+    """Before 0.28 it is off by default in a model with recurrent layers, the only kind where it counts."""
+    return launch.is_on(PREFIX_CACHING) if launch.find(PREFIX_CACHING) else _version(launch) >= (0, 28)
+
+
 def graph_mode(launch: Launch) -> str:
     if launch.is_on("--enforce-eager"):
         return "NONE"
@@ -82,7 +88,7 @@ def options_of(launch: Launch, max_num_seqs: int | None = None) -> FitOptions | 
     ctx, parallel = launch.ctx, launch.parallel
     if ctx.shape is None or not ctx.hardware.gpu_mib:
         return None
-    version = (images.release(ctx.build) or _NEWEST)[:2]
+    version = _version(launch)
     speculative_tokens, draft = _speculation(launch)
     batch, limit = _batch(launch, version), max_num_seqs or sequences(launch)
     fixed = launch.value("--kv-cache-memory-bytes")
@@ -103,7 +109,7 @@ def options_of(launch: Launch, max_num_seqs: int | None = None) -> FitOptions | 
         index_bytes=_sparse_bytes(launch),
         state_value_bytes=2 if small_state else 4,
         block_size=_count(launch.value("--block-size")),
-        prefix_caching=_caches_prefixes(launch, version),
+        prefix_caching=caches_prefixes(launch),
         speculative_tokens=speculative_tokens,
         replays_state=bool(speculative_tokens) and launch.is_on("--use-replayssm"),
         draft=draft,
@@ -116,6 +122,10 @@ def options_of(launch: Launch, max_num_seqs: int | None = None) -> FitOptions | 
         graph_share=_graph_share(launch),
         loader_shards=_loader_shards(launch),
     )
+
+
+def _version(launch: Launch) -> tuple[int, int]:
+    return (images.release(launch.ctx.build) or _NEWEST)[:2]
 
 
 def _count(value: object) -> int:
@@ -143,12 +153,6 @@ def _batch(launch: Launch, version: tuple[int, int]) -> int:
         return numbers.amount(value)
     large = version >= (0, 28) and launch.ctx.hardware.gpu_mib >= 160 * 1024
     return 2 * DEFAULT_BATCH if large else DEFAULT_BATCH
-
-
-def _caches_prefixes(launch: Launch, version: tuple[int, int]) -> bool:
-    """Before 0.28 it is off by default in a model with recurrent layers, the only kind where it counts."""
-    key = "--enable-prefix-caching"
-    return launch.is_on(key) if launch.find(key) else version >= (0, 28)
 
 
 def _speculation(launch: Launch) -> tuple[int, Draft | None]:

@@ -7,7 +7,9 @@ from functools import cache
 from typing import NamedTuple
 
 from k3prov.plan import configs, images
-from k3prov.plan.fit.options import context_limit
+from k3prov.plan.fit.blocks import blocks_of
+from k3prov.plan.fit.estimate import SHORTEST_CONTEXT, estimate
+from k3prov.plan.fit.options import context_limit, options_of
 from k3prov.plan.launch import Launch
 from k3prov.recipes.flags import canonical
 
@@ -59,6 +61,22 @@ def _gpu(launch: Launch) -> tuple[object, ...]:
     return hardware.name, hardware.gfx, hardware.generation, hardware.brand
 
 
+def _block_over_batch(launch: Launch) -> int | None:
+    """The tokens of a cache block, if a batch holds fewer."""
+    options = options_of(launch)
+    if options is None:
+        return None
+    tokens = blocks_of(options).tokens // options.parallel.dcp
+    return tokens if tokens > options.batch else None
+
+
+def _fits_with_prefixes(launch: Launch) -> bool | None:
+    options = options_of(launch)
+    if options is None:
+        return None
+    return estimate(options._replace(prefix_caching=True)).longest >= (options.context or SHORTEST_CONTEXT)
+
+
 # Each gives a value, or several names for one.
 FACTS: dict[str, Callable[[Launch], object]] = {
     "model": lambda launch: launch.ctx.family,
@@ -74,6 +92,7 @@ FACTS: dict[str, Callable[[Launch], object]] = {
     "serves_http": lambda launch: launch.serves_http,
     "tp": lambda launch: launch.parallel.tp,
     "pp": lambda launch: launch.parallel.pp,
+    "dcp": lambda launch: launch.parallel.dcp,
     "dep": lambda launch: launch.parallel.ep and launch.parallel.dp > 1,
     "tp_spans_hosts": lambda launch: launch.parallel.tp > launch.ctx.hardware.gpus,
     "context": context_limit,
@@ -82,6 +101,9 @@ FACTS: dict[str, Callable[[Launch], object]] = {
     "any_attention": _attention_backends,
     "draft": _draft,
     "connector": _connectors,
+    "block_over_batch": _block_over_batch,
+    "fits_with_prefixes": _fits_with_prefixes,
+    "verbatim": lambda launch: launch.settings.verbatim,
     "user_sets": lambda launch: tuple(sorted(launch.user_keys)),
 }
 # No site rule changes these, and the hosts of a pool have them in common.

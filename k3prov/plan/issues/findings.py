@@ -7,7 +7,7 @@ from k3prov.common.findings import Finding
 from k3prov.plan import images
 from k3prov.plan.checks.base import Findings, fail, removal_fix, warn
 from k3prov.plan.issues.conditions import values_of
-from k3prov.plan.issues.rows import Issue, issues, issues_for
+from k3prov.plan.issues.rows import PREFIX_CACHE, Issue, issues, issues_for, prefix_cache_obstacle
 from k3prov.plan.launch import Launch
 
 
@@ -15,8 +15,16 @@ def launch_issues(launch: Launch, *names: str) -> Findings:
     """The findings of the named rows, or of all rows."""
     for issue in issues_for(launch, names):
         if (issue.refuse or issue.warn) and not issue.pools_differ and issue.applies(launch):
+            if issue.warn == PREFIX_CACHE and not _is_first_obstacle(issue, launch):
+                continue
             found = re.sub(r"\{([^{}]+)\}", lambda subject: _shown(launch, subject[1]), issue.found)
             yield _finding(issue, launch, f"{issue.flags_at_fault(launch)} {found}".lstrip())
+
+
+def _is_first_obstacle(issue: Issue, launch: Launch) -> bool:
+    """A later row's advice to add the flag would ignore an earlier row's reason not to."""
+    first = prefix_cache_obstacle(launch)
+    return first is not None and first.name == issue.name
 
 
 def pool_issues(heads: Sequence[Launch]) -> Findings:

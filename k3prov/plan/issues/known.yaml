@@ -605,6 +605,16 @@ lmcache-batch:
   need: one cache block a step
   fix: If the engine stops and names a --max-num-batched-tokens, put that in k3prov_extra_args.
 
+offloading-prefix-caching:
+  when: {model: k3, connector: OffloadingConnector, --enable-prefix-caching: [unset, "off"]}
+  vllm: "<0.28"
+  happens: Without prefix caching the connector cannot align the KDA and MLA blocks, and stops at the start.
+  sources: ["vLLM distributed/kv_transfer/kv_connector/v1/offloading/config.py"]
+  refuse: plan.offload
+  found: OffloadingConnector without prefix caching
+  need: --enable-prefix-caching
+  fix: Put it in k3prov_extra_args, or unset k3prov_kv_offload.
+
 dspark-offload-prefix-caching:
   when: &dspark-offload {model: k3, gpu: gfx950, draft: "*dspark*", connector: SimpleCPUOffloadConnector}
   vllm: "<0.28"
@@ -625,6 +635,118 @@ dspark-offload-prefix-caching-later:
   found: *three
   need: at most two of them, to be safe
   fix: *drop-one
+
+# Prefix caching. rules/prefix_cache.py turns it on unless a row that warns with plan.prefix_cache applies.
+# Only the first such row becomes a finding.
+
+uncached-by-flag: &uncached-row
+  when: {model: *any-k3, pool: [vllm, prefill], --enable-prefix-caching: "off"}
+  happens: Every turn of a conversation computes its whole prompt again, and simple KV offload stores nothing.
+  sources: ["vLLM distributed/kv_transfer/kv_connector/v1/simple_cpu_offload_connector.py"]
+  warn: plan.prefix_cache
+  found: --no-enable-prefix-caching
+  need: prefix caching, or each turn computes its whole prompt again
+  fix: Remove that flag from k3prov_extra_args or from your recipe, unless requests share no prefix.
+
+uncached-unknown-build: &uncached-by-default
+  <<: *uncached-row
+  when: &uncached {model: k3, pool: [vllm, prefill], --enable-prefix-caching: unset}
+  vllm: "<0.28"
+  any: [{build: unknown}]
+  happens: &off-by-default Prefix caching is off for K3 by default before vLLM 0.28.
+  sources: ["vLLM engine/arg_utils.py"]
+  found: perhaps no prefix caching on {image}
+  fix: Add --enable-prefix-caching to k3prov_extra_args.
+
+uncached-dspark-offload:
+  <<: *uncached-by-default
+  when: {<<: *uncached, gpu: gfx950, draft: "*dspark*"}
+  any: [{connector: SimpleCPUOffloadConnector}, {VLLM_USE_SIMPLE_KV_OFFLOAD: "on"}]
+  happens: With prefix caching the three end in a GPU memory access fault, and without it nothing is offloaded.
+  sources: ["InferenceX@2a3c0d134"]
+  found: no prefix caching, because of DSpark and simple KV offload on gfx950
+  fix: Unset k3prov_kv_offload.
+
+uncached-prefill-first-image:
+  <<: *uncached-by-default
+  any: [{build: kimi-k3, connector: "Nixl*"}]
+  happens: With NIXL, the published launch of prefix caching on this image needed two later patches to vLLM.
+  sources: ["InferenceX@0e4778349", "vllm#49291", "vllm#50153"]
+  found: no prefix caching in {pool}, because of NIXL on {image}
+  fix: *use-stable
+
+uncached-prefill-draft:
+  <<: *uncached-by-default
+  any: [{connector: "Nixl*", draft: set}]
+  happens: "Sources conflict: prefill with a draft and prefix caching served one site, and gave noise at another."
+  sources: ["InferenceX@0e4778349", "vllm#52627"]
+  found: no prefix caching in {pool}, because of NIXL with speculative decoding
+  fix: Turn off spec_decoding, or add --enable-prefix-caching to that pool's k3prov_extra_args and watch the output.
+
+uncached-pipeline:
+  <<: *uncached-by-default
+  any: [{pp: ">1"}]
+  happens: The one published pipeline with prefix caching on H200 crashed until vLLM was patched.
+  sources: *pp-sources
+  found: no prefix caching, because of pipeline parallelism on {image}
+  fix: *use-stable
+
+uncached-dcp:
+  <<: *uncached-by-default
+  any: [{dcp: ">1"}]
+  happens: With decode context parallelism, vLLM's cache lookup takes the wrong block size for the KDA layers.
+  sources: ["vllm#53598"]
+  found: no prefix caching, because of decode context parallelism on {image}
+  fix: *use-stable
+
+uncached-other-draft:
+  <<: *uncached-by-default
+  any: [{draft: "not *dspark*"}]
+  happens: With MTP, prefix caching corrupted the output of other hybrid models. K3's published launches use DSpark.
+  sources: ["vllm#53912"]
+  found: no prefix caching, because of speculative decoding with {draft}
+  fix: Use DSpark, or no speculative decoding.
+
+uncached-untried:
+  <<: *uncached-by-default
+  any:
+    - {gpu: [gfx942, cpu]}
+    - {gpu: amd, connector: "Nixl*"}
+    - {connector: "not Nixl* LMCache* SimpleCPUOffloadConnector OffloadingConnector"}
+  happens: It is off by default before vLLM 0.28, and k3prov knows no launch with it on this GPU and KV connector.
+  found: no prefix caching, which is untried on {gpu} (KV connector {connector})
+  fix: Set k3prov_recipe to kimi-k3-stable, or try --enable-prefix-caching in k3prov_extra_args.
+
+uncached-whole-prompts:
+  <<: *uncached-by-default
+  any: [{--enable-chunked-prefill: "off"}, {--disable-chunked-mm-input: "on"}]
+  happens: vLLM caches a KDA state only where a chunk ends, and stops at the start if it may not cut a prompt.
+  sources: ["vLLM model_executor/models/config.py", "vLLM config/vllm.py"]
+  found: no prefix caching, because prompts or images may not be chunked
+  fix: Remove --no-enable-chunked-prefill and --disable-chunked-mm-input.
+
+uncached-small-batch:
+  <<: *uncached-by-default
+  any: [{build: kimi-k3, block_over_batch: set}]
+  happens: Older builds stop at the start if a batch holds less than a block. 0.27.1 does not, but this image may.
+  sources: ["vllm#34445"]
+  found: no prefix caching, because a batch is smaller than a cache block of about {block_over_batch} tokens
+  fix: Raise --max-num-batched-tokens in k3prov_extra_args, or set k3prov_recipe to kimi-k3-stable.
+
+uncached-no-room:
+  <<: *uncached-by-default
+  any: [{fits_with_prefixes: "off"}]
+  happens: Prefix caching keeps a second KDA state for each request, and a request of full length must still fit.
+  sources: ["vLLM v1/kv_cache_interface.py"]
+  found: no prefix caching, because the cache has no room for it
+  fix: Lower k3prov_max_model_len, or choose a layout with more cache.
+
+uncached-verbatim:
+  <<: *uncached-by-default
+  any: [{verbatim: "on"}]
+  happens: *off-by-default
+  found: no prefix caching, which the recipe leaves off on {image}
+  fix: Unset k3prov_verbatim, or add --enable-prefix-caching to k3prov_extra_args.
 
 # Starting
 

@@ -12,6 +12,7 @@ from k3prov.plan.launch import Launch
 from k3prov.recipes.document import read_document
 
 FILE = Path(__file__).parent / "known.yaml"
+PREFIX_CACHE = "plan.prefix_cache"
 Conditions = tuple[Condition, ...]
 
 
@@ -108,6 +109,12 @@ def issues_for(launch: Launch, names: Collection[str] = ()) -> Sequence[Issue]:
             if all_hold((each for each in issue.when if each.subject in FIXED_FACTS), launch)
         ]
     return _BY_KIND[kind]
+
+
+def prefix_cache_obstacle(launch: Launch) -> Issue | None:
+    """The first row that says why the launch has no prefix caching."""
+    rows = (issue for issue in issues_for(launch) if issue.warn == PREFIX_CACHE)
+    return next((issue for issue in rows if issue.applies(launch)), None)
 
 
 def _issue(name: str, row: dict[str, Any]) -> Issue:

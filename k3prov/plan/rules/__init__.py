@@ -6,6 +6,7 @@ from k3prov.plan.issues.corrections import correct
 from k3prov.plan.launch import Launch
 from k3prov.plan.rules import efa, host_nccl, memory, network, serving
 from k3prov.plan.rules.no_sockets import no_sockets
+from k3prov.plan.rules.prefix_cache import prefix_caching
 
 EVERY_MODEL = (
     serving.split_glued_flags,
@@ -42,6 +43,12 @@ K3_ONLY = (
 
 
 def apply_rules(launch: Launch) -> None:
+    """To a host that stands for its whole engine."""
+    _apply_host_rules(launch)
+    prefix_caching([launch])
+
+
+def _apply_host_rules(launch: Launch) -> None:
     for rule in EVERY_MODEL + K3_ONLY if launch.ctx.k3 else EVERY_MODEL:
         rule(launch)
 
@@ -50,9 +57,11 @@ def apply_to_engines(engines: Collection[Sequence[Launch]]) -> None:
     """The ranks of an engine share their frontend and limits, and prefill and decode their context."""
     for ranks in engines:
         for launch in ranks:
-            apply_rules(launch)
+            _apply_host_rules(launch)
         serving.one_frontend(ranks)
         memory.share_limits(ranks, "--max-num-seqs")
         memory.share_limits(ranks, "--max-model-len")
     pools = [launch for ranks in engines for launch in ranks if launch.placement.disaggregated]
     memory.share_limits(pools, "--max-model-len")
+    for ranks in engines:
+        prefix_caching(ranks)
