@@ -26,6 +26,7 @@ from .names import RECIPE
 from .shell import LabError
 
 ROUTER_HOST = "r1"
+_SOCKET = haproxy.SOCKET  # tests patch it
 _FIXED_PORTS = ("29000", "29001", "29002")
 
 
@@ -123,7 +124,7 @@ class Front:
 
     def _localized(self, text: str) -> str:
         text = re.sub(rf"(/tmp|{paths.SECRET_FILES}|{paths.CONFIG}/\w+\.d)/", f"{self.folder}/", text)
-        text = text.replace(haproxy.SOCKET, "unix@" + Path(self.socket).name)  # a socket's path must be short
+        text = text.replace(_SOCKET, "unix@" + Path(self.socket).name)  # a socket's path must be short
         return re.sub(rf"(?<=:)({'|'.join(_FIXED_PORTS)})\b", lambda port: self._moved[port[0]], text)
 
 

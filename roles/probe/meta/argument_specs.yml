@@ -31,6 +31,10 @@ argument_specs:
           - By default this is done before an apply, where C(preflight_before_apply) is true.
         type: bool
       <<:
+        k3prov_name:
+          description: 'The deployment''s name in Prometheus. Default: the inventory''s. A name of letters, digits,
+            ''_'', ''.'' and ''-''. The same on all hosts.'
+          type: str
         k3prov_recipe:
           description: C(kimi-k3), C(kimi-k3-release), C(kimi-k3-stable), or the path of a file in the vLLM recipes
             format. One line of text. The same on all hosts.
@@ -85,12 +89,12 @@ argument_specs:
             File on the controller. The same on all hosts.
           type: str
         k3prov_router_image:
-          description: 'The image of C(vllm-router). Default: C(vllm/vllm-router:v0.1.17). An image''s tag or digest.
-            The same on all hosts.'
+          description: 'The image of C(vllm-router), which runs under P/D or with C(k3prov_router_args). Default:
+            C(vllm/vllm-router:v0.1.17). An image''s tag or digest. The same on all hosts.'
           type: str
         k3prov_router_args:
-          description: More arguments for the router. They override k3prov's. List of arguments. The same on all
-            hosts.
+          description: More arguments for C(vllm-router). They override k3prov's, and make it run in any layout.
+            List of arguments. The same on all hosts.
           type: raw
         k3prov_strategy:
           description: 'The layout: C(tp), C(tep), C(dep), C(tp_pp), C(tp_dp), C(pd), C(auto), or the recipe''s
@@ -174,9 +178,14 @@ argument_specs:
           description: A recording to read in place of the host. File on the controller. May differ between hosts.
           type: str
         k3prov_api_key:
-          description: 'The key that clients must send. An empty key is an error: to serve without one, leave it
-            unset. One line of text. The same on all hosts.'
+          description: 'One key for all clients. Engines check it too, so a new one restarts them. An empty key
+            is an error: to serve without one, leave it unset. One line of text. The same on all hosts.'
           type: str
+          no_log: true
+        k3prov_api_keys:
+          description: A key for each team or application, with optional limits. Changing them restarts nothing.
+            Mapping. The same on all hosts.
+          type: raw
           no_log: true
         k3prov_hf_token:
           description: The token for Hugging Face. One line of text. May differ between hosts.
@@ -277,14 +286,27 @@ argument_specs:
           description: The certificate's private key, with no passphrase. C(ansible-vault) may encrypt either file.
             File on the controller. The same on all hosts.
           type: str
+        k3prov_balancer_image:
+          description: 'Any image with C(sh) and HAProxy 2.6 or newer on its C(PATH). Default: a pinned HAProxy.
+            An image''s tag or digest. The same on all hosts.'
+          type: str
+        k3prov_rotation_stall:
+          description: Seconds without progress after which routers avoid an engine, if another serves. 0 turns
+            that off. Integer from 0 to 86400. The same on all hosts.
+          type: raw
+          default: 10
+        k3prov_virtual_address:
+          description: A free address of the routers' subnet, which keepalived keeps on a router host that answers.
+            IP address. The same on all hosts.
+          type: str
         k3prov_recorded_with_key:
           description: C(record) writes it in place of the API key, so a replay has the same plan. Live hosts ignore
             it. Boolean. The same on all hosts.
           type: raw
           default: false
         k3prov_watchdog:
-          description: false removes the watchdog. Nothing then restarts a rank, and at boot each rank starts by
-            itself. Boolean. The same on all hosts.
+          description: false removes the watchdog. Nothing then restarts a rank, or a frozen router or gateway,
+            and at boot each rank starts by itself. Boolean. The same on all hosts.
           type: raw
           default: true
         k3prov_watchdog_template:
