@@ -21,7 +21,7 @@ from k3prov.common.yaml_limits import measure
 
 Reader = Callable[[Any], Any]
 MAX_CHARACTERS = 2**17  # Linux passes no longer argument or variable to a program
-SMOKE_GROUPS = ("text", "vision", "long_text", "tool_calls")
+SMOKE_GROUPS = ("text", "vision", "long_text", "tool_calls", "tool_choice", "response_format", "prefix_cache")
 # No escapes and no leading dot, so that nginx, the router and vLLM all read a path the same way.
 PATH_SEGMENT = r"/[A-Za-z0-9_-][A-Za-z0-9_.:@-]*"
 _REGISTRY = r"(localhost|[\w-]+(\.[\w-]+)+|[\w-]+(?=:))(:[0-9]{1,5})?(/[a-z0-9][a-z0-9._-]*)*"
@@ -251,7 +251,8 @@ def base_url(value: Any) -> str:
 
 
 def smoke_groups(value: Any) -> tuple[str, ...]:
-    """List of `text`, `vision`, `long_text` and `tool_calls`."""
+    """List of `text`, `vision`, `long_text`, `tool_calls`, `tool_choice`, `response_format`
+    and `prefix_cache`."""
     items = value if isinstance(value, list | tuple) else [value]
     chosen = {choice(*SMOKE_GROUPS)(name) for item in items for name in names(item)}
     if items and not chosen:
@@ -274,6 +275,14 @@ def seconds(value: Any) -> float:
     if not re.fullmatch(r"[0-9]{1,5}(\.[0-9]+)?|\.[0-9]+", number) or not 0 < float(number) <= 86400:
         raise ValueError(f"must be a number of seconds above 0 and up to 86400, not {value!r}")
     return float(number)
+
+
+def latency(value: Any) -> float:
+    """Seconds, as `2` or `0.05`, or with a unit, as `2s` or `50ms`."""
+    match = re.fullmatch(r"([0-9]{1,6}(?:\.[0-9]+)?|\.[0-9]+) ?(ms|s|)", line(value))
+    if not match or not float(match[1]):
+        raise ValueError(f"must be a time above 0, such as 2s or 50ms, not {value!r}")
+    return float(match[1]) / (1000 if match[2] == "ms" else 1)
 
 
 def ascending(read: Reader) -> Reader:

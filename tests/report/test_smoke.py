@@ -153,6 +153,16 @@ def test_a_server_that_slowed_down_fails_against_its_own_report(serve, smoke, tm
     assert "against the baseline. Passed: text." in text
 
 
+def test_a_baseline_from_before_a_group_existed_still_compares(serve, smoke):
+    server = serve()
+    smoke(server.url, "--group", "tool_calls", "--out", "old")
+    options = ("--group", "tool_calls,prefix_cache", "--baseline", "old/smoke.json")
+    server.script.faults["call"] = Say("No.")
+    comparison = smoke(server.url, *options, expect=1)["baseline"]
+    assert [(row["group"], row["regression"]) for row in comparison["figures"]] == [("tool_calls", True)]
+    assert comparison["notes"] == ["prefix_cache on endpoint is not in the baseline."]
+
+
 def test_a_file_that_cannot_be_written_does_not_cost_the_result(tmp_path):
     (tmp_path / "file").touch()
     report = smoke_report(run_of(), Options(out=str(tmp_path / "file"), junit=str(tmp_path / "junit.xml")))

@@ -30,7 +30,12 @@ def _option(
 
 
 _GROUP_OPTIONS = (
-    _option("--group", metavar="NAME", multiple=True, help="Only text, vision, long_text or tool_calls."),
+    _option(
+        "--group",
+        metavar="NAME",
+        multiple=True,
+        help="Only text, vision, long_text, tool_calls, tool_choice, response_format or prefix_cache.",
+    ),
     _option("--image", "smoke_image", metavar="FILE", help="Your own image for vision, with --expect."),
     _option("--expect", metavar="TEXT", help="Text that the image shows."),
     _option(
@@ -73,7 +78,7 @@ def with_absolute_paths(params: dict[str, Any]) -> dict[str, Any]:
 @_option("--api-key-file", metavar="FILE", help="Without an inventory: the key. Or set K3PROV_API_KEY.")
 @options.common_with_optional_inventory
 def smoke(**params: Any) -> None:
-    """Test that the endpoint answers correctly: text, vision, long text and tool calls."""
+    """Test that the endpoint answers correctly: text, vision, long text, tools, JSON and the cache."""
     params = with_absolute_paths(params)
     if params["inventory"]:
         for name in _URL_ONLY:

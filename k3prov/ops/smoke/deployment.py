@@ -94,6 +94,11 @@ class Deployment:
         return tuple(dict.fromkeys(c.host for c in self.containers if engine in (None, c.engine)))
 
 
+def reads_prompts(cluster: Cluster, host: str) -> bool:
+    """A decode engine is handed each prompt's cache, so its hits say nothing of the work that was saved."""
+    return host not in cluster.inventory.pools.get("decode", ())
+
+
 def as_planned(cluster: Cluster) -> Deployment:
     plan = cluster.planned()[1]
     containers = tuple(container for host in plan.hosts for container in _planned_on(cluster, host))

@@ -11,7 +11,15 @@ from k3prov.inventory.settings import Options
 from k3prov.inventory.values import SMOKE_GROUPS
 from k3prov.ops.smoke import prompt_size
 from k3prov.ops.smoke.connection import Connection
-from k3prov.ops.smoke.groups import long_text, text, tool_calls, vision
+from k3prov.ops.smoke.groups import (
+    long_text,
+    prefix_cache,
+    response_format,
+    text,
+    tool_calls,
+    tool_choice,
+    vision,
+)
 from k3prov.ops.smoke.kv_cache import KvCacheMonitor
 from k3prov.ops.smoke.results import Case, GroupResult, Provenance, SmokeRun, TargetResult, combine
 from k3prov.ops.smoke.runner import CaseRunner, GroupTimeout, SkipGroup, sanitize
@@ -19,7 +27,15 @@ from k3prov.ops.smoke.targets import Observer, ResolvedTarget
 
 ProgressCallback = Callable[[str], None]
 
-TESTS = {"text": text.run, "vision": vision.run, "long_text": long_text.run, "tool_calls": tool_calls.run}
+TESTS = {
+    "text": text.run,
+    "vision": vision.run,
+    "long_text": long_text.run,
+    "tool_calls": tool_calls.run,
+    "tool_choice": tool_choice.run,
+    "response_format": response_format.run,
+    "prefix_cache": prefix_cache.run,
+}
 _SHORT_TIMEOUT_S = 60.0  # for requests that a healthy server answers at once
 
 

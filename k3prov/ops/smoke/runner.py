@@ -1,6 +1,7 @@
 """Sends the requests of a test group, and records the result of each case."""
 
 import random
+import re
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,11 @@ from k3prov.ops.smoke.connection import Connection
 from k3prov.ops.smoke.results import Case
 
 _MAX_CHARS = 2000  # characters of an answer, or of its reasoning
+# How vLLM refuses what its launch or frontend lacks. The last is K3's parser without strict tool calling.
+_UNSUPPORTED = re.compile(
+    r"not supported|requires --(tool-call-parser|enable-auto-tool-choice)|requires strict tool calling"
+)
+RUST_NO_PARSER = "tool parsing is disabled"  # which the Rust frontend says with status 500
 
 
 class SkipGroup(Exception):
@@ -94,6 +100,18 @@ class CaseRunner:
 
     def sanitize(self, text: str, limit: int = _MAX_CHARS) -> str:
         return sanitize(text, self.connection.target.api_key, limit)
+
+
+@contextmanager
+def skip_if_unsupported(runner: CaseRunner, feature: str) -> Iterator[None]:
+    """Skips the group if the server says that it lacks the feature. A skip never hides a failed case."""
+    try:
+        yield
+    except ReplyError as error:
+        refused = error.cause == "rejected" and _UNSUPPORTED.search(str(error))
+        if (refused or RUST_NO_PARSER in str(error)) and not any(case.cause for case in runner.cases):
+            raise SkipGroup(f"the server does not offer {feature} ({error})") from None
+        raise
 
 
 def sanitize(text: str, api_key: str | None, limit: int = _MAX_CHARS) -> str:

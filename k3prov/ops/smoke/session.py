@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from k3prov.inventory.secrets import API_KEY, redact
 from k3prov.ops.smoke import provenance
-from k3prov.ops.smoke.deployment import Deployment
+from k3prov.ops.smoke.deployment import Deployment, reads_prompts
 from k3prov.ops.smoke.monitors import HostMonitor, HostMonitors
 from k3prov.ops.smoke.results import Case, GroupResult, SmokeRun, TargetResult, combine
 from k3prov.ops.smoke.shell import Shell, UnreachableError
@@ -129,11 +129,14 @@ class SmokeSession:
             if public.scheme == "https":
                 pem, name = gateway_certificate(*local, public.hostname or "")
                 resolved = replace(resolved, server_name=name, ca_text=None if resolved.ca_file else pem)
-        servers = []
+        servers, readers = [], []
         for host_port in target.servers:
             with suppress(UnreachableError):  # that engine's own target reports this
                 servers.append(url(*self._tunnel(host_port)))
+                if reads_prompts(self._cluster, host_port.host):
+                    readers.append(f"{servers[-1]}/metrics")
         if not servers:
             return resolved
         metrics = tuple(f"{server}/metrics" for server in servers)
+        resolved = replace(resolved, cache_urls=tuple(readers))
         return replace(resolved, metrics_urls=metrics, tokenize_url=f"{servers[0]}/tokenize")

@@ -33,6 +33,7 @@ class ResolvedTarget:
     max_model_len: int | None = None  # used where the server does not say
     tokenize_url: str | None = None  # None: /tokenize beside /v1
     metrics_urls: tuple[str, ...] | None = None  # None: /metrics beside /v1
+    cache_urls: tuple[str, ...] = ()  # those of `metrics_urls` whose engines read prompts, if not all do
     skip: dict[str, str] = field(default_factory=dict)  # the groups that it does not support, and why
 
 
@@ -155,7 +156,7 @@ def _unsupported(server: Container) -> dict[str, str]:
         skip["vision"] = "--limit-mm-per-prompt allows no image"
     # A --config file may name the parser.
     if server.argv and server.flag("--tool-call-parser") is None and server.flag("--config") is None:
-        skip["tool_calls"] = "the feature tool_calling (--tool-call-parser) is off"
+        skip["tool_calls"] = skip["tool_choice"] = "the feature tool_calling (--tool-call-parser) is off"
     return skip
 
 

@@ -29,6 +29,10 @@ def kind_of(request):
     last = request["messages"][-1]
     if last["role"] == "tool":
         return "result"
+    if "response_format" in request:
+        return "json"
+    if request.get("tool_choice", "auto") != "auto":
+        return "required" if request["tool_choice"] == "required" else "named"
     if "tools" in request:
         return "call"
     if isinstance(last["content"], list):
@@ -40,6 +44,12 @@ def right_answer(request):
     content, kind = request["messages"][-1]["content"], kind_of(request)
     if kind == "result":
         return Say(f"Your code is {json.loads(content)['confirmation']}.")
+    if kind == "json":
+        return Say(_instance(request["response_format"]["json_schema"]["schema"]))
+    if kind in ("required", "named"):
+        tools = {tool["function"]["name"]: tool["function"]["parameters"] for tool in request["tools"]}
+        name = request["tool_choice"]["function"]["name"] if kind == "named" else min(tools)
+        return Say(calls=((name, _instance(tools[name])),))
     if kind == "call":
         who, city = re.search(r"for (\w+) in (\w+)", content).groups()
         items = [{"sku": sku, "quantity": int(n)} for n, sku in re.findall(r"(\d) of SKU (\w+)", content)]
@@ -50,6 +60,10 @@ def right_answer(request):
     if kind == "long":
         return Say("\n".join(map(": ".join, sorted(re.findall(r"the (\w+) vault is (\d+)", content)))))
     return Say("The capital of France is Paris.")
+
+
+def _instance(schema):
+    return json.dumps({key: value["enum"][0] for key, value in schema["properties"].items()})
 
 
 def read_text(data):

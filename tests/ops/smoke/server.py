@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+from tests.ops.smoke.caches import Fleet
 from tests.ops.smoke.model import Say, kind_of, right_answer
 
 
@@ -30,6 +31,7 @@ class Script:
     each_chunk_s: float = 0
     tokens_a_chunk: int = 1
     usage: str | None = "continuous"  # or "strict": only at the end, and it refuses to be asked for more
+    fleet: Fleet = field(default_factory=Fleet)
     requests: list = field(default_factory=list)
     kept: list = field(default_factory=list)  # for each stream: seconds to each chunk with output
     in_flight: int = 0
@@ -90,7 +92,8 @@ class Handler(BaseHTTPRequestHandler):
             self.send(200, {"version": "0.0.1"})
         else:
             series = enumerate((0.0, 0.375 if self.script.in_flight else 0.0))
-            self.send(200, "".join(f'vllm:kv_cache_usage_perc{{engine="{n}"}} {use}\n' for n, use in series))
+            usage = "".join(f'vllm:kv_cache_usage_perc{{engine="{n}"}} {use}\n' for n, use in series)
+            self.send(200, usage + self.script.fleet.page(int(self.path.partition("/metrics/")[2] or 0)))
 
     def do_POST(self):
         self.began = time.monotonic()
@@ -101,6 +104,7 @@ class Handler(BaseHTTPRequestHandler):
             self.send(200, {"count": tokens_in(request)})
             return
         say = self.script.reply_to(request)
+        self.script.fleet.look_up(request, self.headers.get("x-session-id"), tokens_in(request))
         self.script.in_flight += 1
         try:
             self.complete(request, say)

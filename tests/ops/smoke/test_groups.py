@@ -34,8 +34,16 @@ def test_a_right_server_passes_every_group(serve):
     server = serve(reasoning="Let me see.", each_chunk_s=0.01, first_token_s=0.02)
     document = k3prov_json("smoke", "--url", server.url)
     assert document["ok"]
-    assert list(document["groups"]) == ["text", "vision", "long_text", "tool_calls"]
-    assert [len(group["cases"]) for group in document["groups"].values()] == [2, 1, 2, 4]
+    assert list(document["groups"]) == [
+        "text",
+        "vision",
+        "long_text",
+        "tool_calls",
+        "tool_choice",
+        "response_format",
+        "prefix_cache",
+    ]
+    assert [len(group["cases"]) for group in document["groups"].values()] == [2, 1, 2, 4, 4, 2, 3]
     for group in document["groups"].values():
         assert (group["status"], group["errors"], group["parser_retries"]) == ("pass", [], 0)
         assert group["ttft_s"] >= 0.02
@@ -120,7 +128,7 @@ def test_a_server_that_is_not_there_fails_every_group(smoke):
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         document = smoke(f"http://127.0.0.1:{unheard.getsockname()[1]}", expect=1)
-    assert [causes(document, name) for name in document["groups"]] == [["connection"]] * 4
+    assert [causes(document, name) for name in document["groups"]] == [["connection"]] * 7
 
 
 def test_vision_needs_the_pixels(serve, smoke):
@@ -174,7 +182,7 @@ def test_what_the_server_says_it_cannot_do_is_skipped_with_its_words(serve, smok
     no_images = "At most 0 image(s) may be provided in one prompt."
     faults = {"image": Say(no_images, status=400), "call": Say(no_tools, status=400)}
     groups = smoke(serve(faults=faults, max_model_len=None).url)["groups"]
-    assert [group["status"] for group in groups.values()] == ["pass", "skipped", "skipped", "skipped"]
+    assert [group["status"] for group in groups.values()] == ["pass", *["skipped"] * 3, *["pass"] * 3]
     assert no_images.rstrip(".") in groups["vision"]["reason"]
     assert "--max-model-len" in groups["long_text"]["reason"]
     assert groups["tool_calls"]["parser_retries"] is None

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from k3prov.agent.weights.store import Entry
 from k3prov.common.errors import InputError
+from k3prov.inventory.values import SMOKE_GROUPS
 from k3prov.ops.smoke import provenance
 from k3prov.ops.smoke.deployment import as_deployed, as_planned, command_of
 from k3prov.ops.smoke.targets import HostPort, NoTargetError, select_targets
@@ -38,7 +39,7 @@ def test_one_engine_is_the_endpoint_and_every_rank_is_watched():
     (target,) = stops_of(cluster).values()
     assert (target.url, target.hosts) == (cluster.plan.endpoint, ("n1", "n2"))
     assert target.servers == (HostPort("n1", "127.0.0.1", 8000),)
-    assert asked(target) == ["text", "vision", "long_text", "tool_calls"]
+    assert asked(target) == list(SMOKE_GROUPS)
     assert as_deployed(cluster) == as_planned(cluster)
 
 
@@ -76,7 +77,7 @@ def test_prefill_and_decode_engines_alone_are_asked_only_for_text():
 )
 def test_a_group_is_skipped_by_what_runs_and_not_by_the_inventory(settings, group, why):
     skip = stops_of(deployed("gb300", 2, now={}, **settings))["endpoint"].skip
-    assert list(skip) == [group]
+    assert list(skip) == [group, *["tool_choice"] * (group == "tool_calls")]
     assert why in skip[group]
     assert stops_of(deployed("gb300", 2, now=settings))["endpoint"].skip == {}
 

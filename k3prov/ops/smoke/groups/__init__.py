@@ -1,1 +1,1 @@
-"""The four test groups. Each has a function `run`, which takes a CaseRunner."""
+"""The test groups. Each has a function `run`, which takes a CaseRunner."""

@@ -7,13 +7,13 @@ from typing import Any
 
 from k3prov.client import ToolReply, validate_and_retry
 from k3prov.client.reply import ReplyError
-from k3prov.ops.smoke.runner import CaseRunner, SkipGroup
+from k3prov.ops.smoke.runner import RUST_NO_PARSER, CaseRunner, SkipGroup
 
 _NO_TOOLS = re.compile(r"requires --enable-auto-tool-choice")
 _TEXT = {"type": "string"}
 
 
-def _object(**properties: object) -> dict[str, Any]:
+def object_schema(**properties: object) -> dict[str, Any]:
     return {
         "type": "object",
         "properties": properties,
@@ -23,7 +23,7 @@ def _object(**properties: object) -> dict[str, Any]:
 
 
 def _tool(name: str, description: str, **properties: object) -> dict[str, Any]:
-    function = {"name": name, "description": description, "parameters": _object(**properties)}
+    function = {"name": name, "description": description, "parameters": object_schema(**properties)}
     return {"type": "function", "function": function}
 
 
@@ -32,8 +32,11 @@ TOOLS = [
     _tool(
         "create_order",
         "Place an order, and return its confirmation code.",
-        customer=_object(name=_TEXT, address=_object(city=_TEXT)),
-        items={"type": "array", "items": _object(sku=_TEXT, quantity={"type": "integer", "minimum": 1})},
+        customer=object_schema(name=_TEXT, address=object_schema(city=_TEXT)),
+        items={
+            "type": "array",
+            "items": object_schema(sku=_TEXT, quantity={"type": "integer", "minimum": 1}),
+        },
         shipping={"type": "string", "enum": ["standard", "express"]},
     ),
 ]
@@ -79,7 +82,8 @@ def _turn(runner: CaseRunner, messages: list[Any], streamed: bool, *, require_ca
     try:
         reply = validate_and_retry(send, TOOLS, runner.options.retries, require_call)
     except ReplyError as error:
-        if error.cause == "rejected" and _NO_TOOLS.search(str(error)) and not runner.cases:
+        refused = error.cause == "rejected" and _NO_TOOLS.search(str(error))
+        if (refused or RUST_NO_PARSER in str(error)) and not runner.cases:
             raise SkipGroup(f"the server has no tool parser ({error})") from None
         raise
     runner.attempt.retries = reply.retries
