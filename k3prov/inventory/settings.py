@@ -227,7 +227,7 @@ class SmokeOptions:
     """PEM certificates to trust: an authority's, or the server's own. Default: the system's authorities."""
     group: tuple[str, ...] = variable((), "cluster", values.smoke_groups)
     """The groups to run. Also those that the first replica of a rolling update must pass.
-    Default: all four, and `text` in a rolling update."""
+    Default: all, and `text` in a rolling update."""
     smoke_image: str | None = controller_file("cluster")
     """Your own image for the group `vision`, with `k3prov_expect`. Default: a generated image."""
     expect: str | None = variable(None, "cluster", values.text)
@@ -254,6 +254,14 @@ class CapacityOptions:
     lengths: tuple[int, ...] = variable((), "cluster", values.ascending(values.model_length))
     """The lengths to measure. Each replaces the length of every pool. Only `capacity` also takes this list
     in `k3prov_max_model_len`. Default: the inventory's length if it sets one, else `32K,128K,1M`."""
+    workload: str = variable("random", "cluster", values.choice("random", "chat"))
+    """`random` sends single prompts that miss the prefix cache, and `chat` conversations of many turns."""
+    turns: int = variable(6, "cluster", values.integer(2, 1000))
+    """The turns of each conversation of the workload `chat`."""
+    ttft: float | None = variable(None, "cluster", values.latency)
+    """A limit on the 99th percentile of the time to first token. The report names the highest load in it."""
+    tpot: float | None = variable(None, "cluster", values.latency)
+    """The same for the time per output token."""
     concurrency: tuple[int, ...] = variable((), "cluster", values.ascending(values.integer(1, 100_000)))
     """Concurrent requests in each step of the load. Default: rising until the KV cache is full."""
     input_len: int | float = variable(0.25, "cluster", values.tokens_or_percent)
@@ -261,7 +269,7 @@ class CapacityOptions:
     output_len: int = variable(256, "cluster", values.tokens)
     """An answer's size, at most half the length."""
     rounds: int = variable(3, "cluster", values.integer(1, 1000))
-    """A step sends this many times its concurrency in requests."""
+    """A step sends this many times its concurrency in requests. The workload `chat` has turns instead."""
     load_timeout: int = variable(3600, "cluster", values.integer(1, 21600))
     """Seconds that one step of the load may take."""
     fresh: bool = variable(False, "cluster", values.boolean)

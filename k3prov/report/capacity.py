@@ -10,13 +10,14 @@ from k3prov.common.text import count, listed, paragraphs, table
 from k3prov.inventory.settings import Options
 from k3prov.inventory.values import SMOKE_GROUPS
 from k3prov.ops.capacity.curve import Curve, Point
+from k3prov.ops.capacity.latency_target import LatencyTarget
 from k3prov.ops.capacity.load import request_sizes
 from k3prov.ops.capacity.trials import LengthTrial
 from k3prov.ops.smoke import prompt_size
 from k3prov.ops.smoke.results import Provenance
 from k3prov.plan.cluster import Cluster
 from k3prov.report import CONSENT_HINT, DONE, FAILED, Report, failure_report
-from k3prov.report.acceptance import figures
+from k3prov.report.acceptance import figures, latency
 from k3prov.report.acceptance.document import Document, capacity_document
 from k3prov.report.acceptance.junit import capacity_junit
 from k3prov.report.acceptance.smoke import problems, save
@@ -77,7 +78,8 @@ def estimates_report(cluster: Cluster, trials: Sequence[LengthTrial], started: s
     points = tuple(replace(trial.point, error=trial.refusal or f"not launched: {reason}") for trial in trials)
     warnings = prompt_warnings(cluster.inventory.options, (t.length for t in trials if not t.refusal))
     note = f"Nothing was started: {reason}."
-    curve = Curve(started=started, points=points, notes=(note,), warnings=warnings)
+    workload = cluster.inventory.options.workload
+    curve = Curve(started=started, points=points, notes=(note,), warnings=warnings, workload=workload)
     # A dry run must not overwrite a measured curve, so it writes files only with an explicit --out.
     options = replace(cluster.inventory.options, junit=None)
     return capacity_report(curve, options, any(not trial.refusal for trial in trials), {"restored": None})
@@ -91,16 +93,29 @@ def curve_report(
     problem = restore_error(restored)
     failed = f"The original deployment was NOT restored. {problem} Run capacity again, or apply."
     working = [_works(point) for point in points if point.started]
-    ok = bool(working) and all(working) and not problem
+    options = replace(cluster.inventory.options, out=str(out))
+    target = LatencyTarget(options.ttft, options.tpot)
+    met = not target or any(target.highest(point.loads) for point in points)
+    ok = bool(working) and all(working) and met and not problem
+    warnings = prompt_warnings(options, (point.max_model_len for point in points if point.started))
     curve = Curve(
         started=started,
         points=tuple(points),
         provenance=runs[0].provenance if runs else Provenance(),
         notes=(failed if problem else "The hosts are as they were before the run.",),
-        warnings=prompt_warnings(cluster.inventory.options, (p.max_model_len for p in points if p.started)),
+        warnings=(*warnings, *_hit_rate_warnings(points)),
+        workload=options.workload,
     )
-    options = replace(cluster.inventory.options, out=str(out))
     return capacity_report(curve, options, ok, {"restored": not problem})
+
+
+def _hit_rate_warnings(points: Sequence[Point]) -> Iterator[str]:
+    for point in points:
+        if any(load.turns and load.completed and load.cache_hit_rate is None for load in point.loads):
+            yield (
+                f"At {figures.length(point.max_model_len)}, a hit rate is unknown: prefix caching is off, "
+                "or an engine restarted or did not give its counters."
+            )
 
 
 def _works(point: Point) -> bool:
@@ -109,16 +124,18 @@ def _works(point: Point) -> bool:
 
 
 def capacity_report(curve: Curve, options: Options, ok: bool, extra: Document | None = None) -> Report:
-    document = capacity_document(curve, ok) | (extra or {})
+    document = capacity_document(curve, ok, LatencyTarget(options.ttft, options.tpot)) | (extra or {})
     points = document["points"]
     started = [point["max_model_len"] for point in points if point["started"]]
     headline = f"{len(started)} of {count(len(points), 'length')} started"
     headline += f", up to {figures.length(max(started))}." if started else "."
     if failed := [point["max_model_len"] for point in points if point["smoke"] and not point["smoke"]["ok"]]:
         headline += f" Smoke failed at {', '.join(map(figures.length, failed))}."
+    if verdict := latency.run_verdict(document):
+        headline += f" {verdict}"
     text = paragraphs(
         table([figures.POINT_TITLES, *map(figures.point_cells, points)]),
-        *("\n".join(_point_lines(point)) for point in points),
+        *("\n".join(_point_lines(document, point)) for point in points),
         "\n".join(f"warn  {warning}" for warning in document["warnings"]),
         "\n".join(document["notes"]),
         save("capacity", document, headline, capacity_junit, options),
@@ -127,7 +144,7 @@ def capacity_report(curve: Curve, options: Options, ok: bool, extra: Document | 
     return Report(DONE if document["ok"] else FAILED, headline, text, document)
 
 
-def _point_lines(point: Document) -> Iterator[str]:
+def _point_lines(document: Document, point: Document) -> Iterator[str]:
     groups = point["smoke"]["groups"] if point["smoke"] else {}
     verdicts = ", ".join(f"{name} {group['status']}" for name, group in groups.items())
     summary = verdicts or ("started" if point["started"] else "did not start")
@@ -137,7 +154,10 @@ def _point_lines(point: Document) -> Iterator[str]:
     if point["smoke"]:
         yield from problems(point["smoke"])
     if loads := point["loads"]:
-        yield table([figures.titles(figures.LOAD), *(figures.cells(figures.LOAD, load) for load in loads)])
+        columns = figures.load_columns(document)
+        yield from filter(None, [figures.conversation(loads[0])])
+        yield table([figures.titles(columns), *(figures.cells(columns, load) for load in loads)])
+        yield from filter(None, [latency.point_verdict(document, point)])
         for load in loads:
             if load["error"]:
                 yield f"FAIL  concurrency {load['concurrency']}: {load['error']}"

@@ -11,7 +11,7 @@ from k3prov.common.codec import decode, encode
 from k3prov.common.errors import InputError
 from k3prov.common.text import count, duration, printable
 from k3prov.inventory.model import Inventory
-from k3prov.ops.capacity import load
+from k3prov.ops.capacity import chat, load
 from k3prov.ops.capacity.progress import CapacityProgress, delete_progress, load_progress
 from k3prov.ops.capacity.trials import LengthTrial, at_length, preflight_findings, trials_of
 from k3prov.ops.deploy.lock import live_holder, locked_message
@@ -20,7 +20,7 @@ from k3prov.report import DONE, capacity, failure_report
 from k3prov.report.acceptance.inputs import check_inputs
 from k3prov.report.findings import check_report
 
-_STEPS = ["preflight", "plan", "choose", "launched", "tested", "report", "admit"]
+_STEPS = ["preflight", "plan", "choose", "launched", "tested", "counted", "report", "admit"]
 
 
 class ActionModule(Action):
@@ -32,6 +32,9 @@ class ActionModule(Action):
         "keys": {"type": "list", "elements": "str"},
         "outcome": {"type": "dict"},
         "tested": {},
+        "concurrency": {"type": "int"},
+        "before": {"type": "list", "elements": "str"},
+        "after": {"type": "list", "elements": "str"},
     }
 
     def work(self, arguments: Mapping[str, Any]) -> Result:
@@ -50,6 +53,8 @@ class ActionModule(Action):
                 return self._launched(progress, arguments["key"], arguments["outcome"])
             case "tested":
                 return self._tested(progress, arguments["key"], decode(arguments["tested"]))
+            case "counted":
+                return self._counted(progress, arguments)
         points, restored = [progress.points[key] for key in arguments["keys"]], arguments["outcome"]
         report = capacity.curve_report(self.cluster, progress.started, points, restored, self.out)
         result = self.send_report(report)
@@ -110,7 +115,9 @@ class ActionModule(Action):
             if key not in progress.finished and not trial.refusal
         ]
         msg = f"{count(len(todo), 'length')} to measure"
-        return {"keys_in_order": keys, "trials": todo, "host": load.load_host(self.cluster), "msg": msg}
+        counted = list(load.counter_urls(self.cluster)) if self.inventory.options.workload == "chat" else []
+        hosts = {"host": load.load_host(self.cluster), "cache_hosts": counted}
+        return {"keys_in_order": keys, "trials": todo, "msg": msg} | hosts
 
     def _launched(self, progress: CapacityProgress, key: str, outcome: Mapping[str, Any]) -> Result:
         point = progress.points[key]
@@ -138,3 +145,15 @@ class ActionModule(Action):
         progress.with_point(key, point, finished=not todo).save(self.out)
         loads = [{"concurrency": s.concurrency, "step": encode(s), "last": s is todo[-1]} for s in todo]
         return {"loads": loads}
+
+    def _counted(self, progress: CapacityProgress, arguments: Mapping[str, Any]) -> Result:
+        before, after = (dict(map(decode, arguments[name])) for name in ("before", "after"))
+        point = progress.points[arguments["key"]]
+        loads = tuple(
+            chat.with_hit_rate(result, before, after)
+            if result.concurrency == arguments["concurrency"]
+            else result
+            for result in point.loads
+        )
+        progress.with_point(arguments["key"], replace(point, loads=loads)).save(self.out)
+        return {}

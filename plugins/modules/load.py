@@ -12,6 +12,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils.agent.http_client import try_request
 from ..module_utils.agent.process import CommandError, start_unit, stop_unit, unit_state
 
 DOCUMENTATION = r"""
@@ -26,8 +27,10 @@ options:
       - V(started) returns at once, and replaces a load that still runs.
       - V(finished) waits, and returns C(done). Once it is done, it stores the figures and cleans up.
       - V(absent) ends a load that was left running.
+      - V(checked) fails if the image has no load generator for conversations. It sends no request.
+      - V(counted) returns the C(counters) of the prefix cache of the host's own engine.
     type: str
-    choices: [started, finished, absent]
+    choices: [started, finished, absent, checked, counted]
     required: true
   key:
     description: The C(key) of the trial, from M(k3prov.cluster.capacity).
@@ -45,7 +48,7 @@ options:
     default: 0
 notes:
   - The action plugin passes the host O(state), O(seconds), the load's command as C(argv), and the command
-    that removes its container as C(cleanup).
+    that removes its container as C(cleanup). For V(counted) it passes the C(url) of the metrics.
 author: k3prov maintainers
 """
 
@@ -60,6 +63,7 @@ UNIT = "k3load.service"
 FOLDER = Path("/run/k3prov-load")
 _TAIL_BYTES = 4000
 _POLL_S = 0.5
+_METRICS_S = 20
 
 
 def remove() -> None:
@@ -99,9 +103,23 @@ def summary(text: str) -> dict[str, Any]:
         result = dict(json.loads(text))
     except (ValueError, TypeError):
         return {}
-    error = next(filter(None, result.get("errors") or ()), "")
+    # The multi-turn mode lists its failures and its turns under names of its own.
+    errors = result.get("errors") or [request.get("error") for request in result.get("failed_requests") or ()]
+    turns = [
+        turn.get("p50_ttft_ms") for turn in result.get("per_turn_metrics") or () if turn.get("completed")
+    ]
     figures = {key: value for key, value in result.items() if isinstance(value, (int, float))}
-    return {**{key: value for key, value in figures.items() if math.isfinite(value)}, "error": error}
+    return {
+        **{key: value for key, value in figures.items() if math.isfinite(value)},
+        "error": next(filter(None, errors), ""),
+        "ttft_ms_by_turn": turns if None not in turns else [],
+    }
+
+
+def counters(url: str) -> str:
+    """The prefix cache's lines of a metrics page. Empty if it cannot be read."""
+    status, page = try_request(url, _METRICS_S)
+    return "\n".join(line for line in page.splitlines() if status == 200 and "prefix_cache_" in line)
 
 
 def _text(name: str) -> str:
@@ -119,6 +137,7 @@ def main() -> None:
             "argv": strings,
             "cleanup": strings,
             "seconds": {"type": "int"},
+            "url": {},
         },
         no_log=True,  # the command is too long for the journal
     )
@@ -126,6 +145,8 @@ def main() -> None:
     try:
         if options["state"] == "finished":
             module.exit_json(changed=False, **finish(options["seconds"]))
+        elif options["state"] == "counted":
+            module.exit_json(changed=False, counters=counters(options["url"]))
         elif options["state"] == "started":
             start(options["argv"], options["cleanup"], options["seconds"])
         else:

@@ -42,6 +42,21 @@ def test_on_bare_hosts_the_playbook_asks_nothing_and_leaves_nothing(cluster, tmp
     assert cluster.run("n1", left).stdout == ""
 
 
+def test_conversations_are_replayed_and_their_hit_rate_is_read_from_the_engine(cluster, tmp_path):
+    inventory = inventory_of(cluster, tmp_path, api_key=KEY, group="prefix_cache")
+    chat = ("capacity", "-i", inventory, "--max-model-len", "2K", "--workload", "chat", "--turns", "4")
+    old_image = json.dumps({"k3prov_extra_env": {"STANDIN_NO_RUST_BENCH": "1"}})
+    assert "no multi-turn load generator" in k3prov_json(*chat, "-e", old_image, expect=1)["error"]
+    assert cluster.run("n1", UNIT).returncode != 0
+
+    (point,) = k3prov_json(*chat, "--ttft", "30s")["points"]
+    assert point["smoke"]["groups"]["prefix_cache"]["status"] == "pass"
+    assert [(load["concurrency"], load["completed"]) for load in point["loads"]] == [(1, 4), (2, 8)]
+    # Three turns in four find nearly all of their prompt.
+    assert [load["cache_hit_rate"] for load in point["loads"]] == pytest.approx([0.73, 0.73], abs=0.03)
+    assert point["highest_concurrency"] == 2
+
+
 def test_it_asks_goes_on_after_an_interrupt_and_puts_back_what_ran(cluster, tmp_path):
     k3prov("apply", "-i", inventory_of(cluster, tmp_path, max_model_len=1500))
     original = cluster.run("n1", UNIT).stdout

@@ -13,6 +13,10 @@ from k3prov.cli.commands.smoke import group_options, with_absolute_paths
 @click.option(
     "--max-model-len", "lengths", multiple=True, metavar="LIST", help="The lengths, as in 32K,128K,1M."
 )
+@click.option("--workload", metavar="NAME", help="random prompts, or chat conversations.  [default: random]")
+@click.option("--turns", metavar="N", help="Turns of each chat conversation.  [default: 6]")
+@click.option("--ttft", metavar="TIME", help="Name the highest load with this p99 first token, as in 2s.")
+@click.option("--tpot", metavar="TIME", help="The same for the p99 time per output token, as in 50ms.")
 @click.option(
     "--concurrency",
     metavar="LIST",

@@ -17,11 +17,18 @@ class LoadResult:
     ttft_p50_s: float | None = None
     ttft_p99_s: float | None = None
     tpot_p50_s: float | None = None  # the time for each output token after the first
+    tpot_p99_s: float | None = None
     latency_p50_s: float | None = None
     latency_p99_s: float | None = None
     requests_per_s: float | None = None
     output_tokens_per_s: float | None = None
     error: str | None = None
+    # Only for the workload `chat`, whose `input_tokens` are those of the first turn.
+    turns: int | None = None
+    first_turn_ttft_p50_s: float | None = None
+    later_turns_ttft_p50_s: float | None = None  # the median of each later turn's median
+    cache_hit_rate: float | None = None  # of all prompt tokens, from 0 to 1
+    external_hit_rate: float | None = None  # the part of that rate that came from an offloaded cache
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,3 +60,4 @@ class Curve:
     provenance: Provenance = field(default_factory=Provenance)
     notes: tuple[str, ...] = ()  # such as whether the original deployment was restored
     warnings: tuple[str, ...] = ()
+    workload: str = "random"

@@ -18,7 +18,19 @@ DEFAULT_LENGTHS = (32 * 2**10, 128 * 2**10, 2**20)
 # The last release that changed how a trial is measured. Raising it makes a resumed run start over.
 METHOD_VERSION = "0.2.0"
 # A run can resume with other values of these options, since they change no measurement.
-_NOT_IN_KEY = ("lengths", "fresh", "junit", "baseline", "tolerance", "timeout", "load_timeout")
+_NOT_IN_KEY = (
+    "lengths",
+    "fresh",
+    "junit",
+    "baseline",
+    "tolerance",
+    "timeout",
+    "load_timeout",
+    "ttft",
+    "tpot",
+)
+# Only the workload `chat` adds these, so that a run of an earlier release keeps its keys.
+_CHAT_ONLY = ("workload", "turns")
 
 
 @dataclass(frozen=True)
@@ -48,7 +60,8 @@ class LengthTrial:
         """A digest of the launch, its pins and the test options. Results are reused only if it matches."""
         names = [field.name for field in (*fields(CapacityOptions), *fields(SmokeOptions))]
         options = self.cluster.inventory.options
-        test = {name: getattr(options, name) for name in names if name not in _NOT_IN_KEY}
+        left_out = _NOT_IN_KEY if options.workload == "chat" else (*_NOT_IN_KEY, *_CHAT_ONLY)
+        test = {name: getattr(options, name) for name in names if name not in left_out}
         # The two tags are only salt for the digest. Other ones would make a resumed run start over.
         deployment = {" type": "k3prov.reach.deployment:Deployment", **asdict(as_planned(self.cluster))}
         tag = {" type": "k3prov.reach.deployment:Container"}

@@ -8,6 +8,7 @@ from typing import Any
 from k3prov import __version__
 from k3prov.client.reply import RETRY_CAUSES
 from k3prov.ops.capacity.curve import Curve, Point
+from k3prov.ops.capacity.latency_target import PERCENTILE, LatencyTarget
 from k3prov.ops.smoke.results import GroupResult, SmokeRun, TargetResult
 
 Document = dict[str, Any]
@@ -37,12 +38,15 @@ def smoke_document(run: SmokeRun) -> Document:
     }
 
 
-def capacity_document(curve: Curve, ok: bool) -> Document:
+def capacity_document(curve: Curve, ok: bool, target: LatencyTarget | None = None) -> Document:
+    points = sorted(curve.points, key=lambda point: point.max_model_len)
     return {
         "ok": ok,
         "started": curve.started,
         "k3prov_version": __version__,
-        "points": [_point(point) for point in sorted(curve.points, key=lambda point: point.max_model_len)],
+        "workload": curve.workload,
+        "target": asdict(target) | {"percentile": PERCENTILE} if target else None,
+        "points": [_point(point, target) for point in points],
         "record": _jsonable(asdict(curve.provenance)),
         "warnings": list(curve.warnings),
         "notes": list(curve.notes),
@@ -62,8 +66,13 @@ def _problems(group: GroupResult) -> list[str]:
     return [f"{case.name}: {case.problem}" for case in group.cases if case.cause]
 
 
-def _point(point: Point) -> Document:
-    return {**_jsonable(asdict(point)), "smoke": smoke_document(point.smoke) if point.smoke else None}
+def _point(point: Point, target: LatencyTarget | None) -> Document:
+    loads = [asdict(load) | {"meets_target": target.met_by(load) if target else None} for load in point.loads]
+    return {
+        **_jsonable(asdict(point) | {"loads": loads}),
+        "smoke": smoke_document(point.smoke) if point.smoke else None,
+        "highest_concurrency": target.highest(point.loads) if target else None,
+    }
 
 
 def _target(result: TargetResult) -> Document:

@@ -46,10 +46,19 @@ LOAD: Columns = {
     "ttft_p50_s": ("First token", seconds),
     "ttft_p99_s": ("p99", seconds),
     "tpot_p50_s": ("Per token", seconds),
+    "tpot_p99_s": ("p99", seconds),
     "latency_p50_s": ("Latency", seconds),
     "latency_p99_s": ("p99", seconds),
     "completed": ("Done", integer),
     "failed": ("Failed", integer),
+}
+CHAT_LOAD: Columns = {
+    "concurrency": LOAD["concurrency"],
+    "cache_hit_rate": ("Hit rate", _percent),
+    **{key: LOAD[key] for key in ("ttft_p50_s", "ttft_p99_s")},
+    "first_turn_ttft_p50_s": ("Turn 1", seconds),
+    "later_turns_ttft_p50_s": ("Later", seconds),
+    **{key: LOAD[key] for key in ("tpot_p50_s", "tpot_p99_s", "output_tokens_per_s", "completed", "failed")},
 }
 PROVENANCE = {
     "model": "Model",
@@ -91,6 +100,20 @@ def titles(columns: Columns) -> list[str]:
 
 def cells(columns: Columns, row: dict[str, Any]) -> list[str]:
     return [format_value(row[key], formatter) for key, (_, formatter) in columns.items()]
+
+
+def load_columns(document: dict[str, Any]) -> Columns:
+    return CHAT_LOAD if document["workload"] == "chat" else LOAD
+
+
+def conversation(load: dict[str, Any]) -> str | None:
+    """The sizes that the table of the workload `chat` leaves out."""
+    if not load["turns"]:
+        return None
+    return (
+        f"Each conversation has {load['turns']} turns: {load['input_tokens']:,} tokens first, "
+        f"then {load['output_tokens']:,} in each answer and each later message."
+    )
 
 
 def point_cells(point: dict[str, Any]) -> list[str]:

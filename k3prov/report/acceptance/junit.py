@@ -1,10 +1,11 @@
 """JUnit XML for CI systems: a suite for each target, and a test for each case."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from k3prov.report.acceptance import figures
+from k3prov.report.acceptance import figures, latency
 from k3prov.report.acceptance.baseline import row_cells
 from k3prov.report.acceptance.document import Document, targets
 
@@ -30,12 +31,29 @@ def capacity_junit(document: Document) -> str:
             test = _test(suite, name, f"concurrency {load['concurrency']}")
             if load["error"] or load["failed"]:
                 SubElement(test, "failure", message=load["error"] or f"{load['failed']} requests failed")
+            _properties(test, {key: load[key] for key in (*figures.load_columns(document), "meets_target")})
+        if verdict := latency.point_verdict(document, point):
+            test = _test(suite, name, "latency target")
+            if point["highest_concurrency"]:
+                SubElement(test, "system-out").text = verdict
+            else:
+                # As with a length that does not start, the run fails only if no length does.
+                SubElement(test, "skipped", message=verdict)
         suites += [suite, *(_smoke_suites(point["smoke"], name) if point["smoke"] else ())]
     overall = Element("testsuite", name="capacity")
     test = _test(overall, "capacity", "run")
     if not document["ok"]:
-        SubElement(test, "failure", message=" ".join(document["notes"]) or "the run failed")
+        message = " ".join(filter(None, (latency.run_verdict(document), *document["notes"])))
+        SubElement(test, "failure", message=message or "the run failed")
     return _to_xml("k3prov capacity", [*suites, overall])
+
+
+def _properties(test: Element, values: Document) -> None:
+    properties = Element("properties")
+    for name, value in values.items():
+        if value is not None:
+            SubElement(properties, "property", name=name, value=json.dumps(value))
+    test.insert(0, properties)
 
 
 def _smoke_suites(document: Document, prefix: str) -> Iterator[Element]:

@@ -108,5 +108,6 @@ def charts(points: list[dict[str, Any]]) -> list[Chart]:
         under_load("Throughput, in output tokens a second", "output_tokens_per_s"),
         build_chart("Start-up, in seconds", "max-model-len", length, [measured("startup_s")], failed),
         under_load("Median time to first token, in seconds", "ttft_p50_s"),
+        under_load("Prefix-cache hit rate, from 0 to 1", "cache_hit_rate"),
     )
     return [chart for chart in drawn if chart]

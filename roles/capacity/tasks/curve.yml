@@ -21,6 +21,13 @@
   run_once: true
   register: _capacity_plan
 
+- name: Check that the image can replay conversations
+  k3prov.cluster.load:
+    state: checked
+  run_once: true
+  delegate_to: "{{ _capacity_plan.host }}"
+  when: _capacity_plan.cache_hosts | length > 0 and _capacity_plan.trials | length > 0
+
 - name: Measure the lengths, then restore the deployment
   block:
     - name: Measure each length

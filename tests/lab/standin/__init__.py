@@ -27,4 +27,7 @@ data-parallel rank behind the server, by its global number. `X-data-parallel-ran
     VLLM_USE_RUST_FRONTEND=1   The header takes the global number, and `/metrics` ends in `# EOF`.
     STANDIN_FRONTEND=rust      The same, as in vLLM 0.27: a wrong rank is a 500, and there is no
                                `vllm:iteration_tokens_total_count`.
+
+Each rank counts prefix-cache hits in blocks of 16 words, unless `--no-enable-prefix-caching` is given.
+`bench serve --multi-turn` needs VLLM_USE_RUST_BENCH=1, and STANDIN_NO_RUST_BENCH=1 takes that mode away.
 """

@@ -11,12 +11,17 @@ WRONG = {"empty": (), "noise": ("!",), "garble": ("ĠĠ", " 的的", "\ufffd", "
 
 def prompt_tokens(request: dict[str, Any]) -> int:
     """Count a word as a token."""
+    return len(prompt_words(request))
+
+
+def prompt_words(request: dict[str, Any]) -> list[str]:
+    """Return the words of the prompt, or of all messages."""
     parts = (
         [each.get("content") for each in request["messages"]]
         if "messages" in request
         else [request["prompt"]]
     )
-    return sum(len(str(part).split()) for part in parts)
+    return [word for part in parts for word in str(part).split()]
 
 
 class Completion:

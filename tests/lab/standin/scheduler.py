@@ -5,9 +5,10 @@ import os
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 STEP_S = 0.1
+BLOCK = 16
 METRICS = {
     "vllm:num_requests_running": "running",
     "vllm:num_requests_waiting": "waiting",
@@ -16,6 +17,8 @@ METRICS = {
     "vllm:prompt_tokens_total": "prompt_tokens",
     "vllm:generation_tokens_total": "generation_tokens",
     "vllm:iteration_tokens_total_count": "iterations",
+    "vllm:prefix_cache_queries_total": "cache_queries",
+    "vllm:prefix_cache_hits_total": "cache_hits",
 }
 
 
@@ -32,11 +35,21 @@ class Scheduler:
         self.counts = Counter(requests=0, prefills=0, decodes=0)
         self._counting = threading.Lock()
         self._seats = threading.Semaphore(seats)
+        self._blocks: set[int] = set()
 
     def count(self, **amounts: int) -> None:
         """Add to the counters."""
         with self._counting:
             self.counts.update(amounts)
+
+    def look_up(self, words: Sequence[str]) -> None:
+        """Count a prompt's hits, and cache its whole blocks. Each block's hash covers those before it."""
+        block = hits = 0
+        for end in range(BLOCK, len(words) + 1, BLOCK):
+            block = hash((block, *words[end - BLOCK : end]))
+            hits += BLOCK * (block in self._blocks)
+            self._blocks.add(block)
+        self.count(cache_queries=len(words), cache_hits=hits)
 
     @contextlib.contextmanager
     def seat(self, tokens: int, step: Callable[[], str | None]) -> Iterator[str | None]:

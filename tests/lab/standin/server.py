@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler
 from typing import Any
 
-from .completions import Completion, prompt_tokens
+from .completions import Completion, prompt_tokens, prompt_words
 from .frontend import Frontend, RankError
 from .layout import Place
 from .log import log
@@ -129,6 +129,8 @@ class Handler(BaseHTTPRequestHandler):
             completion = Completion(request, names[0], chat="messages" in request, fault=fault)
             offer = self._hand_over(request, completion)
             self.scheduler.count(prompt_tokens=completion.prompt_tokens)
+            if not self.server.options.has("--no-enable-prefix-caching"):
+                self.scheduler.look_up(prompt_words(request))
             if request.get("stream"):
                 self._stream(completion, self._generate(request, completion))
                 return
