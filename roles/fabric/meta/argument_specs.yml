@@ -372,8 +372,8 @@ argument_specs:
           type: str
         k3prov_group:
           description: 'The groups to run. Also those that the first replica of a rolling update must pass. Default:
-            all four, and C(text) in a rolling update. List of C(text), C(vision), C(long_text) and C(tool_calls).
-            The same on all hosts.'
+            all, and C(text) in a rolling update. List of C(text), C(vision), C(long_text), C(tool_calls), C(tool_choice),
+            C(response_format) and C(prefix_cache). The same on all hosts.'
           type: raw
         k3prov_smoke_image:
           description: 'Your own image for the group C(vision), with C(k3prov_expect). Default: a generated image.
@@ -417,6 +417,24 @@ argument_specs:
             this list in C(k3prov_max_model_len). Default: the inventory''s length if it sets one, else C(32K,128K,1M).
             List of up to 32, each: Number of tokens from 256 up. The same on all hosts.'
           type: raw
+        k3prov_workload:
+          description: C(random) sends single prompts that miss the prefix cache, and C(chat) conversations of many
+            turns. One of C(random), C(chat). The same on all hosts.
+          type: str
+          default: random
+        k3prov_turns:
+          description: The turns of each conversation of the workload C(chat). Integer from 2 to 1000. The same
+            on all hosts.
+          type: raw
+          default: 6
+        k3prov_ttft:
+          description: A limit on the 99th percentile of the time to first token. The report names the highest load
+            in it. Seconds, as C(2) or C(0.05), or with a unit, as C(2s) or C(50ms). The same on all hosts.
+          type: raw
+        k3prov_tpot:
+          description: The same for the time per output token. Seconds, as C(2) or C(0.05), or with a unit, as C(2s)
+            or C(50ms). The same on all hosts.
+          type: raw
         k3prov_concurrency:
           description: 'Concurrent requests in each step of the load. Default: rising until the KV cache is full.
             List of up to 32, each: Integer from 1 to 100000. The same on all hosts.'
@@ -430,8 +448,8 @@ argument_specs:
           type: raw
           default: 256
         k3prov_rounds:
-          description: A step sends this many times its concurrency in requests. Integer from 1 to 1000. The same
-            on all hosts.
+          description: A step sends this many times its concurrency in requests. The workload C(chat) has turns
+            instead. Integer from 1 to 1000. The same on all hosts.
           type: raw
           default: 3
         k3prov_load_timeout:
