@@ -10,8 +10,10 @@ class InputError(Exception):
 
 def nearest(word: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     """The known name that `word` most likely meant."""
-    matches = difflib.get_close_matches(word.lower(), list(known), n=1, cutoff=cutoff)
-    return matches[0] if matches else None
+    matches = difflib.get_close_matches(word.lower(), list(known), n=3, cutoff=cutoff)
+    # difflib scores two swapped letters no better than two wrong ones.
+    swapped = [name for name in matches if sorted(name) == sorted(word.lower())]
+    return next(iter(swapped or matches), None)
 
 
 def unknown(what: str, word: str, known: Iterable[str]) -> InputError:
