@@ -26,6 +26,7 @@ import yaml
 from k3prov.cli import main as cli
 from k3prov.inventory import settings, values
 from k3prov.inventory.settings import PREFIX
+from k3prov.plan.balancer import IMAGE as BALANCER_IMAGE
 from k3prov.plan.gateway.nginx import IMAGE as GATEWAY_IMAGE
 from k3prov.plan.images import ROUTER_IMAGE
 from tools.tables import DOCS
@@ -44,7 +45,11 @@ TOPICS = [
     (settings.WeightsSettings, "Weights", "[staging](../guides/staging.md)"),
     (settings.ImageSettings, "Images", "[staging](../guides/staging.md)"),
     (settings.CloudVariables, "Clouds and NCCL", "[running on a cloud](../guides/clouds.md)"),
-    (settings.AccessSettings, "The gateway and TLS", "[securing the endpoint](../guides/access.md)"),
+    (
+        settings.AccessSettings,
+        "The endpoint",
+        "[securing it](../guides/access.md) and [routing](../guides/routing.md)",
+    ),
     (settings.RecoverySettings, "The watchdog", "[monitoring](../guides/monitoring.md)"),
     (settings.Options, "Command flags", "[commands](commands.md)"),
     (settings.SmokeOptions, "Flags of smoke", "[testing the answers](../guides/smoke.md)"),
@@ -52,7 +57,8 @@ TOPICS = [
     (settings.LogOptions, "Flags of logs", "[troubleshooting](../guides/troubleshooting.md)"),
 ]
 # Defaults that a layer above the inventory chooses.
-_DEFAULTS = {"gateway_image": f"`{GATEWAY_IMAGE}`", "router_image": f"`{ROUTER_IMAGE}`"}
+_IMAGES = {"gateway_image": GATEWAY_IMAGE, "router_image": ROUTER_IMAGE, "balancer_image": BALANCER_IMAGE}
+_DEFAULTS = {name: f"`{image}`" for name, image in _IMAGES.items()}
 _SCOPES = {
     "cluster": "The same on all hosts.",
     "pool": "The same within a pool.",

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import quote
 
@@ -58,7 +58,7 @@ def _named_keys(value: Any, has_shared_key: bool) -> dict[str, str]:
         for owner, key in api_keys.read_api_keys(value).items()
     }
     if keys:
-        # Derived, so that every controller has the same. The gateway takes it only from its own host.
+        # Derived, so that every controller has the same. The gateway takes it only from the deployment's hosts.
         keys[INTERNAL_KEY] = hashlib.sha256(json.dumps(keys).encode()).hexdigest()
     elif value is not None and not has_shared_key:
         raise InputError(
@@ -82,9 +82,16 @@ def environment_of(secrets: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in secrets.items() if not name.startswith(NAMED_KEY)}
 
 
-def local_key(secrets: Mapping[str, str]) -> str | None:
-    """The key for k3prov's own requests, which come from the server's own host."""
+def own_key(secrets: Mapping[str, str]) -> str | None:
+    """The key for k3prov's own requests, from a host of the deployment."""
     return secrets.get(API_KEY) or secrets.get(INTERNAL_KEY)
+
+
+def client_key(owners: Iterable[api_keys.KeyOwner], secrets: Mapping[str, str]) -> str | None:
+    """The key for requests from anywhere else. One without limits comes first."""
+    usable = (owner for owner in owners if not owner.metrics_only)
+    first = min(usable, key=lambda o: bool(o.requests_per_minute or o.max_concurrent), default=None)
+    return secrets.get(API_KEY) or (first and secrets[NAMED_KEY + first.name])
 
 
 def escape_for_header(key: str) -> str:

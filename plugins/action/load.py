@@ -14,7 +14,16 @@ from k3prov.common.text import count, printable
 from k3prov.facts.recording import ReadError
 from k3prov.inventory.secrets import redact
 from k3prov.ops.capacity import chat
-from k3prov.ops.capacity.load import CONTAINER, LoadStep, command, counter_urls, dry_run_command, read_load
+from k3prov.ops.capacity.load import (
+    CONTAINER,
+    KEY_FILE,
+    LoadStep,
+    command,
+    counter_urls,
+    dry_run_command,
+    key_file,
+    read_load,
+)
 from k3prov.ops.capacity.progress import load_progress
 from k3prov.render.container import runtime_of
 from k3prov.report import failure_report
@@ -66,7 +75,8 @@ class ActionModule(Action):
 
     def _start(self, remote: Remote, host: str, argv: list[str], seconds: int) -> None:
         cleanup = [runtime_of(self.cluster, host).name, "rm", "--force", CONTAINER]
-        remote.run("load", state="started", argv=argv, cleanup=cleanup, seconds=seconds)
+        key = key_file(remote.secrets) if KEY_FILE in argv else ""
+        remote.run("load", state="started", argv=argv, cleanup=cleanup, seconds=seconds, key_file=key)
 
     def _check(self, remote: Remote, host: str) -> Result:
         """Only a missing generator stops the run. The load itself reports any other failure."""

@@ -48,7 +48,8 @@ options:
     default: 0
 notes:
   - The action plugin passes the host O(state), O(seconds), the load's command as C(argv), and the command
-    that removes its container as C(cleanup). For V(counted) it passes the C(url) of the metrics.
+    that removes its container as C(cleanup). C(key_file) is the text of an environment file with the key.
+    For V(counted) it passes the C(url) of the metrics.
 author: k3prov maintainers
 """
 
@@ -71,10 +72,11 @@ def remove() -> None:
     shutil.rmtree(FOLDER, ignore_errors=True)
 
 
-def start(argv: list[str], cleanup: list[str], seconds: int) -> None:
+def start(argv: list[str], cleanup: list[str], seconds: int, key_file: str = "") -> None:
     """The command goes in a script, because systemd would expand `$` in its arguments."""
     remove()
     FOLDER.mkdir(mode=0o700)
+    (FOLDER / "key.env").write_text(key_file, "utf-8")
     run = shlex.join(["timeout", "--signal=KILL", str(seconds), *argv])
     # Killing a container engine's client does not stop its container.
     clean = f"{shlex.join(cleanup)} >/dev/null 2>&1"
@@ -136,6 +138,7 @@ def main() -> None:
             "state": {"required": True},
             "argv": strings,
             "cleanup": strings,
+            "key_file": {"type": "str", "default": "", "no_log": True},
             "seconds": {"type": "int"},
             "url": {},
         },
@@ -148,7 +151,7 @@ def main() -> None:
         elif options["state"] == "counted":
             module.exit_json(changed=False, counters=counters(options["url"]))
         elif options["state"] == "started":
-            start(options["argv"], options["cleanup"], options["seconds"])
+            start(options["argv"], options["cleanup"], options["seconds"], options["key_file"])
         else:
             remove()
     except CommandError as error:

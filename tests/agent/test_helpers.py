@@ -5,10 +5,10 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from ansible_collections.k3prov.cluster.plugins.modules.workers import update_workers
 
 from k3prov.agent.files import write_atomic
 from k3prov.agent.http_client import request
+from k3prov.agent.routers import VllmRouter
 from k3prov.agent.text import size_text
 from tests.scenarios import closed_port
 
@@ -67,7 +67,7 @@ def test_only_an_external_request_follows_a_redirect_or_uses_a_proxy(server, mon
 
 def test_a_worker_joins_with_a_post_that_has_no_body(server):
     port, log = server
-    assert update_workers("127.0.0.1", port, leave=[], join=["http://a:1"])
+    assert VllmRouter("127.0.0.1", port).change(leave=[], join=["http://a:1"])
     assert log[1] == "POST /add_worker?url=http%3A%2F%2Fa%3A1"
 
 

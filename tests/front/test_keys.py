@@ -57,12 +57,9 @@ def test_without_a_shared_key_no_key_goes_on(tmp_path):
         ]
 
 
-def test_k3provs_own_key_works_only_from_the_gateways_host(front):
-    config = front.folder / "nginx.conf"
-    config.write_text(config.read_text().replace('"~^127\\." 1;', ""))  # every client here is on loopback
-    front.reload("gateway")
+def test_k3provs_own_key_works_only_from_the_deployments_hosts(front):
     key = front.secrets[INTERNAL_KEY]
-    assert [ask(front, key, source=source).status for source in ("127.0.0.1", "127.0.0.2")] == [200, 401]
+    assert [ask(front, key, source=source).status for source in ("127.0.0.11", "127.0.0.2")] == [200, 401]
     assert ask(front, "s3cr3t-a", source="127.0.0.2").status == 200
 
 

@@ -1,6 +1,7 @@
 """Asking the lab's deployments, as their clients and their operators would."""
 
 import json
+import re
 import threading
 import urllib.request
 from contextlib import contextmanager
@@ -22,6 +23,16 @@ def chat(endpoint, key=None):
     return fetch(f"{endpoint}/chat/completions", body, key)["choices"][0]["message"]["content"]
 
 
+def rotation(host):
+    """The addresses of the engines that the host's HAProxy sends new requests to."""
+    page = host.run("curl -s -m 5 127.0.0.1:29000/metrics 127.0.0.1:29001/metrics").stdout
+    sample = r'^haproxy_server_%s{proxy="(?:engines|prefill|decode)",server="(.*):\d+"%s} 1$'
+    up, weighted = (
+        re.findall(sample % parts, page, re.M) for parts in (("status", ',state="UP"'), ("uweight", ""))
+    )
+    return sorted(set(up) & set(weighted))
+
+
 def unit(cluster, host, service, field):
     return cluster.run(host, f"systemctl show --value -p {field} k3prov-{service}").stdout.strip()
 
@@ -35,17 +46,19 @@ def engine(cluster, host, key=None):
 
 
 @contextmanager
-def constant_load(endpoint, seconds, clients=4):
+def constant_load(endpoint, seconds, clients=4, key=lambda: None):
     """Streams that take `seconds` each, and which a router cannot retry once they have begun.
 
     Yields the outcome of every request: None for one that came whole, and otherwise what went wrong.
     """
     outcomes, done = [], threading.Event()
-    body = json.dumps({"model": lab.MODEL_ID, "prompt": "Hello", "stream": True}).encode()
-    headers = {"Content-Type": "application/json", "X-Standin-Seconds": str(seconds)}
+    body = json.dumps(
+        {"model": lab.MODEL_ID, "prompt": "Hello", "stream": True, "standin_seconds": seconds}
+    ).encode()
 
     def client():
         while not done.is_set():
+            headers = {"Content-Type": "application/json", "Authorization": f"Bearer {key()}"}
             try:
                 with DIRECT.open(
                     urllib.request.Request(f"{endpoint}/completions", body, headers), timeout=120

@@ -3,7 +3,7 @@
 import json
 
 from tests import lab
-from tests.in_lab.asking import engine, fetch, unit
+from tests.in_lab.asking import engine, rotation, unit
 
 HOSTS = ("n1", "n2")
 REPLICAS = {"vllm": list(HOSTS)}
@@ -23,7 +23,7 @@ def endpoint(cluster):
 
 
 def workers(cluster):
-    return len(fetch(endpoint(cluster).replace("/v1", "/list_workers"))["urls"])
+    return len(rotation(cluster.host("n1")))
 
 
 def marks(cluster, hosts=HOSTS, key=None):

@@ -1,4 +1,4 @@
-"""The gateway and the firewall, with the stand-in engine and real vllm-router."""
+"""The gateway and the firewall, with the stand-in engine and the real routers."""
 
 import json
 import time
@@ -64,7 +64,7 @@ def test_the_gateway_is_the_only_way_in(cluster, tmp_path):
     assert [chat(endpoint, key, trust)[0] for key in (KEY, KEY, None, "wrong")] == [200, 200, 401, 401]
     assert [ask(f"{root}/workers", key, trust=trust)[0] for key in (None, KEY)] == [401, 403]
     assert "vllm:" in ask(f"{root}/metrics/n2", KEY, trust=trust)[1]
-    assert "vllm_router" in ask(f"{root}/router/metrics", KEY, trust=trust)[1]
+    assert "haproxy_" in ask(f"{root}/router/metrics", KEY, trust=trust)[1]
     # The router's host reaches the other engine, and not the other way round.
     health = "curl -s -o /dev/null -w %{{http_code}} http://{}:8001/health"
     assert [cluster.run(a, health.format(b)).stdout for a, b in (("n1", "n2"), ("n2", "n1"))] == [

@@ -103,7 +103,7 @@ def test_a_launch_without_a_completion_fails(settings, said, cluster, tmp_path):
     assert said in k3prov_json("apply", "-i", inventory, expect=1)["error"]
 
 
-def test_real_vllm_router_spreads_requests_over_two_replicas(cluster, tmp_path):
+def test_the_router_spreads_requests_over_two_replicas(cluster, tmp_path):
     settings = {"replicas": 2} | KEYED
     inventory = standin_inventory(cluster, tmp_path, PAIR, **settings)
     endpoint = k3prov_json("apply", "-i", inventory)["endpoint"]
@@ -114,8 +114,8 @@ def test_real_vllm_router_spreads_requests_over_two_replicas(cluster, tmp_path):
         engine(cluster, host, "s3cr3t-key")["requests"] - n
         for host, n in zip(("n1", "n2"), before, strict=True)
     ]
-    assert sum(served) == 20
-    assert min(served) >= 4
+    assert sum(served) >= 20  # the watchdogs send some too
+    assert min(served) >= 9
     with pytest.raises(urllib.error.HTTPError, match="401"):
         chat(endpoint)
     for host, service in (("n1", "vllm"), ("n1", "router"), ("n1", "gateway"), ("n2", "vllm")):

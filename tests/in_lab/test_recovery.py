@@ -1,6 +1,5 @@
 """Engines and routers that come back with no command run. The scenario `recover` has the plain faults."""
 
-import json
 import uuid
 from dataclasses import replace
 
@@ -8,6 +7,7 @@ import pytest
 
 from k3prov.render.watchdog import FOLDER
 from tests import lab
+from tests.in_lab.asking import rotation
 from tests.in_lab.recovering import (
     BRISK,
     answers,
@@ -124,17 +124,13 @@ def test_the_router_drops_an_engine_takes_it_back_and_comes_back_itself(cluster,
     reaches("serving", pair)
     steady = run_of(front)
 
-    def is_healthy():
-        workers = front.run("curl -s http://127.0.0.1:8000/workers").stdout
-        return next(w["is_healthy"] for w in json.loads(workers)["workers"] if other.address in w["url"])
-
     def spread():
         return all(answers(front, prompt=f"{uuid.uuid4()}") for _ in range(10))
 
     other.run("systemctl stop k3prov-watchdog")
     signal(other, "KILL")
     assert spread(), "the router should try the other engine"
-    eventually(lambda: not is_healthy(), pair)
+    eventually(lambda: rotation(front) == [front.address], pair)
     assert run_of(front) == steady
 
     signal(front, "KILL", "router")

@@ -5,7 +5,7 @@ import time
 import pytest
 
 from tests import lab
-from tests.in_lab.asking import chat, fetch, unit
+from tests.in_lab.asking import chat, rotation, unit
 from tests.in_lab.support import booted, standin_inventory
 from tests.support import k3prov, k3prov_json
 
@@ -42,8 +42,7 @@ def test_a_spare_takes_a_dead_heads_place_and_its_return_disturbs_nothing(tmp_pa
         swapped = inventory(["n1", "n2", "n5", "n4"], ["n3"])
         applied = k3prov_json("apply", "-i", swapped, "--yes")
         assert (applied["engines"], applied["strays"]) == (["engine-2"], ["n3"])
-        listed = fetch(endpoint.replace("/v1", "/list_workers"))["urls"]
-        assert sorted(listed) == [f"http://{cluster.host(host).address}:8001" for host in ("n1", "n5")]
+        assert rotation(cluster.host("n1")) == [cluster.host(host).address for host in ("n1", "n5")]
         replaced = launches("n4", "n5")
 
         (cluster.host("n3").folder / "containers" / "return").touch()

@@ -11,13 +11,13 @@ import pytest
 
 from tests.in_lab.asking import chat, unit
 from tests.in_lab.recovering import reaches, run_of, signal
-from tests.in_lab.replicas import ROUTED, assert_settled, checksums, endpoint, flags, marks
+from tests.in_lab.replicas import ROUTED, assert_settled, checksums, endpoint, flags, marks, workers
 from tests.in_lab.support import booted, standin_inventory
 from tests.shared import ROOT
 from tests.support import k3prov, k3prov_json, run
 
 pytestmark = pytest.mark.slow
-EARLIER = os.environ.get("K3PROV_UPGRADE_FROM", "298ddbe")
+EARLIER = os.environ.get("K3PROV_UPGRADE_FROM", "0851f87")
 KEY = "s3cr3t-key"
 HEADS = ("n1", "n3")
 # Two engines of two hosts each, behind the router and the gateway.
@@ -59,6 +59,10 @@ def invocations(cluster):
     return found
 
 
+def restarted_since(before, cluster):
+    return {key for key, invocation in invocations(cluster).items() if invocation != before[key]}
+
+
 def assert_serving(cluster):
     assert_settled(cluster)
     reaches("serving", cluster.hosts, restarts=0)
@@ -66,28 +70,36 @@ def assert_serving(cluster):
     assert "Paris" in chat(endpoint(cluster), KEY)
 
 
-def test_an_apply_restarts_nothing_and_a_rollback_restores_an_earlier_launch(earlier, cluster, tmp_path):
+def test_an_apply_restarts_only_the_router_and_a_rollback_restores_the_earlier_one(
+    earlier, cluster, tmp_path
+):
     inventory = standin_inventory(cluster, tmp_path, api_key=KEY, watchdog_interval=2, **ROUTED)
     earlier("apply", "-i", inventory)
-    original, changed = checksums(cluster), ("-i", inventory, *flags("--mark-new"))
-    earlier("apply", *changed, "--yes")
-    before = invocations(cluster)
+    original, before = checksums(cluster), invocations(cluster)
 
-    k3prov("apply", *changed)
+    assert k3prov_json("apply", "-i", inventory, "--yes")["interrupts"] == ["router on n1"]
     assert_serving(cluster)
-    drift = k3prov_json("status", *changed)["drift"]
+    assert workers(cluster) == 2
+    drift = k3prov_json("status", "-i", inventory)["drift"]
     assert drift == {"hosts": {host: [] for host in SERVICES}, "unknown": None}
-    assert not k3prov_json("apply", *changed)["changed"]
-    assert invocations(cluster) == before
-    assert marks(cluster, HEADS, KEY) == [["--mark-new"]] * 2
+    assert not k3prov_json("apply", "-i", inventory)["changed"]
+    assert restarted_since(before, cluster) == {("n1", "router")}
 
-    # This checkout's watchdog recovers an engine that the earlier release started.
-    signal(cluster.host("n4"), "KILL")
-    reaches("serving", [cluster.host("n3")], restarts=1)
-    restarted = {key for key, invocation in invocations(cluster).items() if invocation != before[key]}
-    assert restarted == {("n3", "vllm"), ("n4", "vllm")}
-
-    assert k3prov_json("rollback", "-i", inventory, "--yes")["engines"] == ["engine-1", "engine-2"]
-    assert marks(cluster, HEADS, KEY) == [[], []]
+    k3prov("rollback", "-i", inventory, "--yes")
     assert checksums(cluster) == original
     assert_serving(cluster)
+    assert restarted_since(before, cluster) == {("n1", "router")}
+
+    # With a change of the engines too, each restarts once, behind the earlier router.
+    changed = ("-i", inventory, *flags("--mark-new"))
+    assert k3prov_json("apply", *changed, "--yes")["engines"] == ["engine-1", "engine-2"]
+    assert (marks(cluster, HEADS, KEY), workers(cluster)) == ([["--mark-new"]] * 2, 2)
+    assert k3prov_json("rollback", "-i", inventory, "--yes")["engines"] == ["engine-1", "engine-2"]
+    assert checksums(cluster) == original
+
+    # This checkout's watchdog recovers an engine that was started with the earlier release's units.
+    k3prov("apply", "-i", inventory, "--yes")
+    before = invocations(cluster)
+    signal(cluster.host("n4"), "KILL")
+    reaches("serving", [cluster.host("n3")], restarts=1)
+    assert restarted_since(before, cluster) == {("n3", "vllm"), ("n4", "vllm")}

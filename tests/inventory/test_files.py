@@ -1,6 +1,7 @@
 """Inventory files as people write them give the clean form's inventory, or an error that names the cause."""
 
 import re
+from dataclasses import replace
 
 import pytest
 from ansible.inventory.manager import InventoryManager
@@ -81,7 +82,9 @@ SAME = {
 
 @pytest.mark.parametrize("files", SAME.values(), ids=SAME)
 def test_the_inventory_is_that_of_the_clean_form(files, tmp_path):
-    assert read(tmp_path / "own", files) == read(tmp_path / "clean", {"hosts.yml": YAML})
+    assert replace(read(tmp_path / "own", files), name="clean") == read(
+        tmp_path / "clean", {"hosts.yml": YAML}
+    )
 
 
 WRONG = [

@@ -1,6 +1,7 @@
 """Builds inventories and sites for the planner's tests, and reads their plans."""
 
 import json
+import re
 from dataclasses import replace
 
 from k3prov.common.hardware import HARDWARE
@@ -79,3 +80,11 @@ def ids(made, status="fail"):
 
 def finding(made, name):
     return next(item for item in made.findings if item.id == name)
+
+
+def routed_to(made, host="n1"):
+    """The engines in HAProxy's configuration, as ADDRESS:PORT."""
+    (config,) = (
+        text for service in made.hosts[host].values() if service.is_haproxy for text in service.files.values()
+    )
+    return re.findall(r"server \S+ (\S+) .* check ", config)

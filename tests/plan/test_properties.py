@@ -9,7 +9,7 @@ from k3prov.common.hardware import HARDWARE
 from k3prov.plan.checks.base import FINDING_IDS
 from k3prov.plan.planner import make_plan
 from k3prov.recipes import BUILT_IN
-from tests.plan.clusters import cluster, flags
+from tests.plan.clusters import cluster, flags, routed_to
 
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 EXTRAS = [
@@ -87,7 +87,9 @@ def test_ports_do_not_clash_and_routers_reach_every_server(arguments, verbatim):
         if "vllm" in services and services["vllm"].http_port:
             assert services["vllm"].http_port == int(flags(services["vllm"].argv).get("--port", 8000))
             servers.add(f"http://{site.nodes[host].address}:{services['vllm'].http_port}")
-        if "router" in services:
+        if any(service.is_haproxy for service in services.values()):
+            routed.append({f"http://{address}" for address in routed_to(made, host)})
+        if "router" in services and not services["router"].is_haproxy:
             routed.append({word for word in services["router"].argv if word.startswith("http://")})
     if routed:
         assert all(urls == servers for urls in routed)
@@ -115,7 +117,9 @@ def test_changes_are_exactly_the_difference_from_the_verbatim_plan(arguments):
     made, verbatim = make_plan(*cluster(**arguments)), make_plan(*cluster(**arguments, verbatim=True))
     difference = set()
     for host, services in made.hosts.items():
-        assert services.keys() == verbatim.hosts[host].keys()
+        # The recipe's own P/D router has no balancer before it.
+        services = {name: service for name, service in services.items() if name != "balancer"}
+        assert services.keys() == verbatim.hosts[host].keys() - {"balancer"}
         for name, service in services.items():
             old = flags(verbatim.hosts[host][name].argv) | verbatim.hosts[host][name].env
             new = flags(service.argv) | service.env

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.plan.clusters import args, config, env, plan
+from tests.plan.clusters import args, config, env, plan, routed_to
 from tests.recipes.files import write_recipe
 
 PD = {"prefill": 2, "decode": 4}
@@ -21,7 +21,7 @@ def test_own_address():
 
 def test_ready_timeout():
     assert env(plan("mi355x", 1))["VLLM_ENGINE_READY_TIMEOUT_S"] == "3600"
-    made = plan("gb300", 4, replicas=2, ready_timeout=7200)
+    made = plan("gb300", 4, replicas=2, ready_timeout=7200, router_args=("--policy", "random"))
     assert env(made)["VLLM_ENGINE_READY_TIMEOUT_S"] == "7200"
     assert args(made, service="router")["--worker-startup-timeout-secs"] == "7200"
 
@@ -32,10 +32,10 @@ def test_no_fixed_internal_port(recipe):
 
 def test_listen_on_ipv6():
     made = plan("gb300", 4, replicas=2, nodes={f"n{n}": {"address": f"2001:db8::{n}"} for n in range(1, 5)})
-    router = args(made, service="router")
     assert (args(made)["--host"], args(made, "n2")["--master-addr"]) == ("::", "2001:db8::1")
-    assert router["--worker-urls"] == "http://[2001:db8::1]:8001 http://[2001:db8::3]:8001"
-    assert (router["--host"], made.endpoint) == ("::", "http://[2001:db8::1]:8000/v1")
+    assert routed_to(made) == ["[2001:db8::1]:8001", "[2001:db8::3]:8001"]
+    assert "bind [::]:8000" in made.hosts["n1"]["router"].files["haproxy.cfg"]
+    assert made.endpoint == "http://[2001:db8::1]:8000/v1"
 
 
 def test_nvlink_between_hosts():
@@ -129,7 +129,7 @@ def test_headless_followers(recipe):
 def test_hybrid_hosts_serve(recipe):
     made = plan("gb300", 2, recipe=recipe(base_args=["--headless"]), strategy="dep")
     assert "--headless" not in args(made, "n2")
-    assert args(made, service="router")["--worker-urls"] == "http://192.0.2.1:8001 http://192.0.2.2:8001"
+    assert routed_to(made) == ["192.0.2.1:8001", "192.0.2.2:8001"]
 
 
 def test_turning_hybrid_balancing_off_leaves_one_server():

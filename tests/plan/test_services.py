@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.plan.clusters import args, env, finding, ids, plan
+from tests.plan.clusters import args, env, finding, ids, plan, routed_to
 
 RACK = {"prefill": 6, "decode": 12}
 
@@ -27,17 +27,17 @@ def test_ports_follow_the_users_flags():
 
 def test_engines_move_off_the_routers_port():
     made = plan("gb300", 4, replicas=2)
-    assert ports(made) == {"vllm": (8001, 29501), "router": (8000, 29000)}
-    assert args(made, service="router")["--worker-urls"] == "http://192.0.2.1:8001 http://192.0.2.3:8001"
+    assert ports(made) == {"vllm": (8001, 29501), "router": (8000, 29000, 29002)}
+    assert routed_to(made) == ["192.0.2.1:8001", "192.0.2.3:8001"]
     router = made.hosts["n1"]["router"]
-    assert (router.image, router.gpus, router.engine) == ("vllm/vllm-router:v0.1.17", False, None)
+    assert (router.image, router.gpus, router.engine) == ("docker.io/library/haproxy:3.2.26", False, None)
     assert (made.endpoint, made.endpoint_host) == ("http://192.0.2.1:8000/v1", "n1")
 
 
 @pytest.mark.parametrize("settings", [{"verbatim": True}, {"extra_args": ("--port", "8000")}])
 def test_the_router_moves_where_the_engine_may_not(settings):
     made = plan("gb300", 4, replicas=2, **settings)
-    assert ports(made) == {"vllm": (8000, 29501), "router": (8001, 29000)}
+    assert ports(made) == {"vllm": (8000, 29501), "router": (8001, 29000, 29002)}
     assert made.endpoint == "http://192.0.2.1:8001/v1"
 
 
@@ -53,7 +53,8 @@ def test_a_port_that_cannot_move_is_refused():
 def test_the_router_group_gets_a_router_each_even_for_one_engine():
     groups = {"router": ("r1", "r2"), "spare": ("s1",)}
     made = plan(groups=groups, router_image="mine:1", router_args=("--policy", "cache_aware"))
-    assert [list(services) for services in made.hosts.values()] == [["vllm"]] * 2 + [["router"]] * 2 + [[]]
+    front = ["router", "balancer"]
+    assert [list(services) for services in made.hosts.values()] == [["vllm"], ["vllm"], front, front, []]
     router = made.hosts["r2"]["router"]
     assert (router.image, args(made, "r2", "router")["--policy"]) == ("mine:1", "cache_aware")
     assert made.endpoint == "http://192.0.2.3:8000/v1"

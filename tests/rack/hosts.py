@@ -9,9 +9,9 @@ import sys
 from pathlib import Path
 
 from k3prov.facts.manifest import PODMAN_IMAGE_LIST
-from tests.lab import disk, environments, network, trees
+from tests.lab import disk, network, trees
 from tests.lab.host import Host
-from tests.lab.names import INTERFACE, MACHINE_ADDRESS, RECIPE, ROUTER_IMAGE, SOURCE, STANDIN_IMAGE
+from tests.lab.names import BALANCER_IMAGE, INTERFACE, MACHINE_ADDRESS, RECIPE, SOURCE, STANDIN_IMAGE
 from tests.lab.shell import LabError, call, wait_until
 from tests.support import write_inventory
 
@@ -52,7 +52,7 @@ def isolate() -> None:
         return
     # The namespaces have no way out, so what is missing is built first.
     trees.host()
-    environments.router()
+    trees.haproxy()
     os.environ[_INSIDE] = "1"
     unshare = ["unshare", "--net", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child"]
     # The shell is process 1, and reaps the orphans.
@@ -63,8 +63,8 @@ def boot(count: int) -> list[Host]:
     if not os.environ.get(_INSIDE) or not 1 <= count <= MAX_HOSTS:
         raise LabError(f"a rack has 1 to {MAX_HOSTS} hosts, and boots only after isolate()")
     hosts = [Host(number, "podman", SCRATCH / "rack") for number in range(1, count + 1)]
-    binds = ["/opt/engine/standin", str(SOURCE / "standin"), "/opt/router", str(environments.router())]
-    images = [{"id": f"{n}" * 64, "names": [name]} for n, name in enumerate((STANDIN_IMAGE, ROUTER_IMAGE))]
+    binds = ["/opt/engine/standin", str(SOURCE / "standin"), "/opt/haproxy", str(trees.haproxy())]
+    images = [{"id": f"{n}" * 64, "names": [name]} for n, name in enumerate((STANDIN_IMAGE, BALANCER_IMAGE))]
     call("ip", "link", "add", network.BRIDGE, "type", "bridge")
     call("ip", "address", "add", f"{MACHINE_ADDRESS}/{network.NETWORK.prefixlen}", "dev", network.BRIDGE)
     call("ip", "link", "set", network.BRIDGE, "up")
@@ -89,7 +89,7 @@ def boot(count: int) -> list[Host]:
 
 def inventory(hosts: list[Host], name: str, **settings: object) -> Path:
     """Engines of two hosts. The stand-in engine needs no weights, and has no parser to try flags on."""
-    usual = {"hardware": "cpu", "recipe": RECIPE, "image": STANDIN_IMAGE, "router_image": ROUTER_IMAGE}
+    usual = {"hardware": "cpu", "recipe": RECIPE, "image": STANDIN_IMAGE, "balancer_image": BALANCER_IMAGE}
     usual |= {"strategy": "tp_dp", "replicas": len(hosts) // 2, "stage_weights": False, "check_flags": False}
     path: Path = write_inventory(SCRATCH / name, {h.name: h.variables for h in hosts}, **(usual | settings))
     return path

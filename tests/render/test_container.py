@@ -80,7 +80,9 @@ def test_without_a_path_the_hosts_cache_is_used_at_the_revision_given():
 
 def test_a_router_gets_no_gpu_and_no_weights():
     argv = command(machines("b300", 2), "router", replicas=2, container_args=["--privileged"])
-    assert not {"--device", "--volume", "--privileged"} & set(argv)
+    assert not {"--device", "--privileged"} & set(argv)
+    mounted = [value.partition(":")[0] for option, value in pairwise(argv) if option == "--volume"]
+    assert mounted == ["/etc/k3prov/router.d", "/run/k3prov/haproxy"]
 
 
 def test_secrets_are_in_no_file_but_their_own():

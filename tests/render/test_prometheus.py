@@ -4,11 +4,12 @@ import shutil
 import pytest
 import yaml
 
-from k3prov.render.prometheus import prometheus_files
+from k3prov.render.prometheus import prometheus_files, prometheus_folder
 from tests.shared import left_out
 from tests.support import cluster_of, machines, run
 
 KEY = "s3cr3t-api-key"
+ALL = ["n1", "n2", "n3", "n4"]
 ENGINE = (
     'job="k3prov", k3prov_service="vllm", k3prov_pool="vllm", k3prov_engine="engine-{0}", instance="n{0}"'
 )
@@ -45,11 +46,13 @@ def promtool():
 
 
 def written(folder, hosts=4, **settings):
-    for name, text in prometheus_files(cluster_of(machines("gb300", hosts), **settings)).items():
+    cluster = cluster_of(machines("gb300", hosts), **settings)
+    chosen = prometheus_folder(cluster, folder)
+    for name, text in prometheus_files(cluster, chosen).items():
         (folder / name).parent.mkdir(exist_ok=True)
         (folder / name).write_text(text)
         assert KEY not in text
-    return folder / "prometheus"
+    return folder / chosen
 
 
 def scraped(folder):
@@ -63,7 +66,7 @@ def scraped(folder):
 def test_every_head_is_a_target_and_no_follower(tmp_path, promtool):
     folder = written(tmp_path, hosts=2)
     assert scraped(folder) == {("vllm", "n1"): "192.0.2.1:8000/metrics"}
-    assert "6 rules found" in promtool("check", "config", "prometheus.yml", cwd=folder).stdout
+    assert "9 rules found" in promtool("check", "config", "prometheus.yml", cwd=folder).stdout
 
 
 def test_with_a_key_the_gateway_is_scraped(tmp_path, promtool):
@@ -72,6 +75,7 @@ def test_with_a_key_the_gateway_is_scraped(tmp_path, promtool):
         ("vllm", "n1"): "192.0.2.1:8000/metrics/n1",
         ("vllm", "n3"): "192.0.2.1:8000/metrics/n3",
         ("router", "n1"): "192.0.2.1:8000/router/metrics",
+        ("gateway", "n1"): "192.0.2.1:8000/gateway/metrics",
     }
     (job,) = yaml.safe_load((folder / "prometheus.yml").read_text())["scrape_configs"]
     (folder / job["authorization"]["credentials_file"]).write_text(KEY)
@@ -98,5 +102,71 @@ def test_the_alerts_fire_when_they_should(tmp_path, promtool):
             for name, values in own.items()
         }
         tests.append(case(series, firing))
+    assert_pass(promtool, folder, tests)
+
+
+def assert_pass(promtool, folder, tests):
     (folder / "test.yml").write_text(yaml.safe_dump({"rule_files": ["alerts.yml"], "tests": tests}))
     assert "SUCCESS" in promtool("test", "rules", "test.yml", cwd=folder).stdout
+
+
+def test_one_gateways_death_is_not_taken_for_the_engines(tmp_path, promtool):
+    folder = written(tmp_path, groups={"vllm": ALL, "router": ["n1", "n3"]}, replicas=2, api_key=KEY)
+    targets = json.loads((folder / "targets.json").read_text())
+
+    def series(is_down, active):
+        found = {}
+        for target in targets:
+            labels = ", ".join(f'{k}="{v}"' for k, v in target["labels"].items() if not k.startswith("__"))
+            down = is_down(target["targets"][0], target["labels"]["k3prov_service"])
+            found[f"up{{{labels}}}"] = f"{int(not down)}+0x40"
+            if target["labels"]["k3prov_service"] == "router" and not down:
+                found[f'haproxy_backend_active_servers{{{labels}, proxy="engines"}}'] = f"{active}+0x40"
+        return found
+
+    def behind_n1(address, _):
+        return address.startswith("192.0.2.1:")
+
+    engines_down = case(
+        series(lambda _, service: service == "vllm", 0), ["K3provEngineDown", "K3provPoolDown"]
+    )
+    engines_down["promql_expr_test"][0]["exp_samples"][0]["value"] = 2
+    tests = [
+        case(series(behind_n1, 2), ["K3provGatewayDown"]),
+        case(series(behind_n1, 0), ["K3provGatewayDown", "K3provPoolDown"]),
+        engines_down,
+    ]
+    assert_pass(promtool, folder, tests)
+
+
+def test_slow_first_tokens_and_errors_raise_alerts(tmp_path, promtool):
+    def first_tokens(quick):
+        name = f"vllm:time_to_first_token_seconds_bucket{{{ENGINE.format(1)}"
+        counts = {"20.0": quick, "40.0": 100, "+Inf": 100}
+        return {f'{name}, le="{bound}"}}': f"0+{count}x40" for bound, count in counts.items()}
+
+    def responses(name, errors):
+        return {name % "2xx": f"0+{100 - errors}x40", name % "5xx": f"0+{errors}x40"}
+
+    of_router = 'haproxy_frontend_http_responses_total{k3prov_service="router", proxy="endpoint", code="%s"}'
+    of_engine = f'http_requests_total{{{ENGINE.format(1)}, status="%s"}}'
+    tests = [case(first_tokens(90), ["K3provFirstTokenSlow"]), case(first_tokens(97), [])]
+    for name in (of_router, of_engine):
+        tests += [case(responses(name, 10), ["K3provErrors"]), case(responses(name, 2), [])]
+    assert_pass(promtool, written(tmp_path, hosts=2), tests)
+
+
+def test_two_deployments_keep_their_own_files_and_jobs(tmp_path):
+    folders = [written(tmp_path, name=name) for name in ("prod", "test", "prod", "test")]
+    assert folders == [tmp_path / "prometheus", tmp_path / "prometheus/test"] * 2
+    for folder, name, job in zip(folders, ("prod", "test"), ("k3prov", "k3prov-test"), strict=False):
+        targets = json.loads((folder / "targets.json").read_text())
+        assert {target["labels"]["k3prov_deployment"] for target in targets} == {name}
+        assert yaml.safe_load((folder / "prometheus.yml").read_text())["scrape_configs"][0]["job_name"] == job
+
+
+@pytest.mark.parametrize(("host", "folder"), [("n1", "prometheus"), ("other", "prometheus/prod")])
+def test_files_without_a_name_are_replaced_only_by_their_own_hosts(host, folder, tmp_path):
+    (tmp_path / "prometheus").mkdir()
+    (tmp_path / "prometheus/targets.json").write_text(json.dumps([{"labels": {"instance": host}}]))
+    assert written(tmp_path, name="prod") == tmp_path / folder

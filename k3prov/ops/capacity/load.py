@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from k3prov.common import paths
+from k3prov.inventory.secrets import API_KEY, env_file, own_key
 from k3prov.inventory.settings import Options
 from k3prov.ops.capacity import chat
 from k3prov.ops.capacity.curve import LoadResult
@@ -19,6 +20,7 @@ from k3prov.render.container import container_command
 
 CONTAINER = paths.container("load")
 FOLDER = "/run/k3prov-load"  # the same as in the Ansible module `load`
+KEY_FILE = f"{FOLDER}/key.env"
 DEFAULT_CONCURRENCY = (1, 4, 16, 64, 256)
 _KILLED = 137
 
@@ -109,8 +111,15 @@ def command(cluster: Cluster, step: LoadStep) -> list[str]:
         *("--save-result", "--save-detailed", "--result-dir", FOLDER, "--result-filename", "result.json"),
     ]
     runtime, run, *rest = container_command(cluster, host, service, CONTAINER, list(map(str, argv)))
+    entry = cluster.inventory.hosts[host]
+    key = ["--env-file", KEY_FILE] if entry.key_owners else []
     # The image may need the site's mounts to run at all.
-    return [runtime, run, *cluster.inventory.hosts[host].settings.container_args, *rest]
+    return [runtime, run, *entry.settings.container_args, *key, *rest]
+
+
+def key_file(secrets: Mapping[str, str]) -> str:
+    """The text of KEY_FILE. With named keys alone, no engine's secrets file has a key."""
+    return env_file({API_KEY: key} if (key := own_key(secrets)) else {})
 
 
 def _workload(step: LoadStep) -> list[object]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from urllib.parse import urlsplit
 
-from k3prov.inventory.secrets import API_KEY, redact
+from k3prov.inventory.secrets import client_key, own_key, redact
 from k3prov.ops.smoke import provenance
 from k3prov.ops.smoke.deployment import Deployment, reads_prompts
 from k3prov.ops.smoke.monitors import HostMonitor, HostMonitors
@@ -55,7 +55,7 @@ class SmokeSession:
         target = self._targets[name]
         options = replace(self._cluster.inventory.options, group=target.groups)
         with suppress(UnreachableError):  # its groups will report this
-            return warning_for(self._resolve(target, secrets.get(API_KEY)), options)
+            return warning_for(self._resolve(target, secrets), options)
         return None
 
     def run_group(self, name: str, group: str, secrets: Mapping[str, str]) -> None:
@@ -66,7 +66,7 @@ class SmokeSession:
         tested = [earlier for earlier in previous.groups.values() if earlier.cases]
         hung = bool(tested) and any(case.cause == "timeout" for case in tested[-1].cases)
         try:
-            resolved = self._resolve(target, secrets.get(API_KEY))
+            resolved = self._resolve(target, secrets)
             result = run_target(resolved, options, self._monitors, hung=hung)
         except UnreachableError as error:
             case = Case(name="connection", cause="connection", problem=redact(str(error), secrets))
@@ -111,12 +111,14 @@ class SmokeSession:
                 raise UnreachableError(f"on {host}, {error}") from None
         return self._tunnels[remote]
 
-    def _resolve(self, target: SmokeTarget, key: str | None) -> ResolvedTarget:
+    def _resolve(self, target: SmokeTarget, secrets: Mapping[str, str]) -> ResolvedTarget:
+        inventory = self._cluster.inventory
+        owners = inventory.hosts[inventory.gpu_hosts[0]].key_owners
         resolved = ResolvedTarget(
             url=target.url,
             name=target.name,
             shown_url=target.url,
-            api_key=key,
+            api_key=own_key(secrets) if target.host_port else client_key(owners, secrets),
             ca_file=self._cluster.inventory.options.ca_file,
             # With a model but no length, a run would miss that the server refuses it, and skip `long_text`.
             model=self._deployment.model if target.max_model_len else None,

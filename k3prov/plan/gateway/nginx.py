@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from k3prov.common import paths
+from k3prov.common.addresses import LOOPBACK
 from k3prov.common.templates import render
 from k3prov.inventory.api_keys import INTERNAL_OWNER, SHARED_OWNER
 from k3prov.inventory.values import PATH_SEGMENT
@@ -37,6 +38,7 @@ class Gateway(NamedTuple):
     max_body_mib: int
     request_seconds: int
     has_shared_key: bool = True  # k3prov_api_key, which the engines ask for too
+    own_addresses: tuple[str, ...] = (LOOPBACK, "::1")  # from which k3prov's own key works
 
 
 def config(gateway: Gateway, template: str | None = None) -> str:

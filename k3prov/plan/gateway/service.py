@@ -67,6 +67,7 @@ def _gateway(
         max_body_mib=settings.gateway_max_body_mib,
         request_seconds=router.request_seconds(settings) + _GRACE_SECONDS,
         has_shared_key=has_shared_key(inventory),
+        own_addresses=_own_addresses(hosts, inventory, site, bound),
     )
     config = nginx.config(gateway, settings.gateway_template)
     if inventory.hosts[host].key_owners and keys.OWNERS_FILE not in config:
@@ -86,6 +87,19 @@ def _gateway(
         reload=(*_NGINX, "-s", "reload"),
         bound=bound,
     )
+
+
+def _own_addresses(hosts: Hosts, inventory: Inventory, site: Site, bound: str | None) -> tuple[str, ...]:
+    """Those from which `status`, `smoke` and `capacity` may connect: the hosts that serve HTTP."""
+    serving = (host for host, services in hosts.items() if any(s.http_port for s in services.values()))
+    addresses = (
+        LOOPBACK,
+        "::1",
+        bound,
+        inventory.settings.virtual_address,
+        *(site.nodes[h].address for h in serving),
+    )
+    return tuple(dict.fromkeys(str(ip) for ip in map(ip_of, addresses) if ip))
 
 
 def _engine_metrics(hosts: Hosts, site: Site) -> dict[str, str]:

@@ -272,7 +272,7 @@ argument_specs:
             File on the controller. The same on all hosts.
           type: str
         k3prov_balancer_image:
-          description: 'Any image with C(sh) and HAProxy 2.6 or newer on its C(PATH). Default: a pinned HAProxy.
+          description: 'Any image with C(sh) and HAProxy 2.6 or newer on its C(PATH). Default: C(docker.io/library/haproxy:3.2.26).
             An image''s tag or digest. The same on all hosts.'
           type: str
         k3prov_rotation_stall:

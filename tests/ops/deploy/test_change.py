@@ -158,7 +158,7 @@ def test_a_spare_replaces_a_head_with_no_restart_of_the_router_or_the_other_engi
     hosts.run(rollout)
     assert (rollout.orphans, hosts.starts(), hosts.starts("router")) == (("n3",), ["n4", "n5"], [])
     assert hosts["n1"].workers == {"http://192.0.2.1:8001", "http://192.0.2.5:8001"}
-    assert "192.0.2.5:8001" in hosts["n1"].disk[paths.unit_file("router")]
+    assert "192.0.2.5:8001" in hosts["n1"].disk["/etc/k3prov/router.d/haproxy.cfg"]
     # The old head is back, with its old units.
     assert rollback.restart(hosts.snapshots(), None, 60).diffs.keys() == {"n1", "n2", "n4", "n5"}
     assert plan_rollout(hosts.cluster()).interrupts == ()
@@ -199,8 +199,19 @@ def test_a_new_name_for_the_model_restarts_all_together():
     assert batch.engines == ("engine-1", "engine-2")
 
 
-def test_under_pd_no_engine_leaves_the_router_since_none_could_return():
+def test_under_pd_each_engine_is_drained_and_prefill_waits_for_its_cache():
     hosts = serving(3, {"prefill": ["n1"], "decode": ["n2", "n3"]}, replicas=1)
+    state = hosts.state(plan_rollout(hosts.cluster(**NEW)))
+    assert [batch.drains for batch in state.rollout.batches] == [("n1",), ("n2", "n3")]
+    state.select_batch(0)
+    request = state.router_request("deregister", "n1")
+    assert (request["mode"], request["leave"]) == ("disaggregated", ["http://192.0.2.1:8001"])
+    assert request["arrival_timeout"] > 0
+    assert [state.holds_cache_for_decode(host) for host in hosts] == [True, False, False]
+
+
+def test_under_verbatim_pd_no_engine_leaves_the_router_since_none_could_return():
+    hosts = serving(3, {"prefill": ["n1"], "decode": ["n2", "n3"]}, replicas=1, verbatim=True)
     assert [(batch.routing, batch.drains) for batch in plan_rollout(hosts.cluster(**NEW)).batches] == [
         ({}, ())
     ] * 2

@@ -89,7 +89,10 @@ def test_a_new_secret_restarts_the_engine_and_a_dropped_one_leaves_the_host():
 def test_what_the_plan_no_longer_has_is_removed():
     hosts = deploy(machines("b300", 2), replicas=2)
     rollout = plan_rollout(cluster_of(hosts, {"vllm": ["n1"], "spare": ["n2"]}))
-    assert (rollout.diffs["n1"].remove, rollout.diffs["n2"].remove) == (("router",), ("vllm",))
+    assert (rollout.diffs["n1"].remove, rollout.diffs["n2"].remove) == (
+        ("router", "proxy-watchdog"),
+        ("vllm",),
+    )
     assert paths.DEPLOYMENT_FILE in rollout.diffs["n2"].delete
     assert set(rollout.interrupts) == {"router on n1", "engine-1", "engine-2"}
 
@@ -118,7 +121,7 @@ def test_the_cache_server_starts_before_its_engine_and_the_router_after_all_engi
 def test_down_takes_the_router_first_or_one_engine_alone():
     cluster = cluster_of(deploy(machines("b300", 2), replicas=2), replicas=2)
     deployed = {host: cluster.deployed(host) for host in cluster.facts}
-    assert stops(tear_down(deployed, None)) == {"n1": ("router", "vllm"), "n2": ("vllm",)}
+    assert stops(tear_down(deployed, None)) == {"n1": ("proxy-watchdog", "router", "vllm"), "n2": ("vllm",)}
     one = tear_down(deployed, "engine-1")
     assert (stops(one), one.diffs["n1"].delete) == ({"n1": ("vllm",)}, (paths.unit_file("vllm"),))
 

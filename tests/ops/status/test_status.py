@@ -23,6 +23,14 @@ from tests.support import cluster_of, k3prov_json, machines, recorded_inventory
 
 MODEL = "moonshotai/Kimi-K3"
 METRICS = "vllm:num_requests_running 3.0\nvllm:num_requests_waiting 7.0\nvllm:kv_cache_usage_perc 0.42"
+METRICS += "\nvllm:prefix_cache_hits_total 900.0\nvllm:prefix_cache_queries_total 1000.0"
+LOAD = {
+    "running": 3,
+    "waiting": 7,
+    "kv_cache_usage": 0.42,
+    "prefix_cache_hits": 900,
+    "prefix_cache_queries": 1000,
+}
 
 
 class Unasked:
@@ -75,7 +83,7 @@ def test_each_engine_has_its_figures(hosts):
         2,
         (),
     )
-    assert engine["load"] == {"running": 3, "waiting": 7, "kv_cache_usage": 0.42}
+    assert (engine["load"], engine["prefix_cache_hit_rate"]) == (LOAD, 0.9)
     assert "engine-2 serving 1 d 1 h 2 3 7 42%" in " ".join(report.text.split())
     assert "engine-2: its last failure: vllm exited on n4" in report.text
     assert (report.status, report.document["lock"], report.document["unfinished"]) == (0, None, [])
@@ -175,7 +183,8 @@ def test_the_command_works_with_a_broken_recipe_and_a_dead_host(hosts, tmp_path)
         "state": "serving",
         "hosts": None,
         "uptime_s": 90_001,
-        "load": {"running": 3, "waiting": 7, "kv_cache_usage": 0.42},
+        "load": LOAD,
+        "prefix_cache_hit_rate": 0.9,
     }
     assert document["engines"]["engine-2"]["state"] == "unreachable"
     assert "broken.yaml" in document["drift"]["unknown"]

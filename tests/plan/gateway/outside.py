@@ -15,14 +15,14 @@ CHAT = {
 }
 
 
-def ask(url, key=None, method="GET", body=None, trust=None):
+def ask(url, key=None, method="GET", body=None, trust=None, timeout=120):
     """The status and the body. `trust` is the file of the certificate that an https server must show."""
     parts = urlsplit(url)
     if parts.scheme == "https":
         context = ssl.create_default_context(cafile=trust)
-        connection = http.client.HTTPSConnection(parts.netloc, timeout=120, context=context)
+        connection = http.client.HTTPSConnection(parts.netloc, timeout=timeout, context=context)
     else:
-        connection = http.client.HTTPConnection(parts.netloc, timeout=120)
+        connection = http.client.HTTPConnection(parts.netloc, timeout=timeout)
     headers = {"Content-Type": "application/json"} | (
         {"Authorization": f"Bearer {key}".encode()} if key else {}
     )

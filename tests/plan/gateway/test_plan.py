@@ -57,7 +57,7 @@ def test_a_lone_engine_moves_to_loopback():
 def test_a_key_changes_nothing_in_the_launch_of_engines_behind_a_router():
     made, bare = plan("gb300", 4, replicas=2, **KEY), plan("gb300", 4, replicas=2)
     assert http_ports(made) == {"vllm": 8001, "router": 8002, "gateway": 8000}
-    assert args(made, service="router")["--host"] == "127.0.0.1"
+    assert made.hosts["n1"]["router"].bound == "127.0.0.1"
     assert [args(made, host) for host in made.hosts] == [args(bare, host) for host in made.hosts]
 
 
@@ -171,7 +171,7 @@ def test_ports_may_change_hands_within_the_deployment():
 def test_metrics_come_through_the_gateway():
     guarded, bare = cluster_of(machines("b300", 2), **REPLICAS), cluster_of(machines("b300", 2), replicas=2)
     assert metrics_url(bare, "n2") == f"http://{address_of(2)}:8001/metrics"
-    assert metrics_url(bare, "n1", "router") is None
+    assert metrics_url(bare, "n1", "router") == f"http://{address_of(1)}:8000/router/metrics"
     assert metrics_url(guarded, "n2") == f"http://{address_of(1)}:8000/metrics/n2"
     assert metrics_url(guarded, "n1", "router") == f"http://{address_of(1)}:8000/router/metrics"
 
@@ -180,7 +180,7 @@ def test_the_key_is_in_private_files_alone():
     cluster = cluster_of(machines("b300", 2), **REPLICAS)
     host, gateway = cluster.inventory.hosts["n1"], cluster.services("n1")["gateway"]
     private = secret_files(host, {"VLLM_API_KEY": "s3cr3t-key"})
-    assert all("s3cr3t-key" in private[path] for path in secrets_needed(host, gateway))
+    assert {path for path, text in private.items() if "s3cr3t-key" in text} < {*secrets_needed(host, gateway)}
     as_shell = replace(cluster.inventory, options=replace(cluster.inventory.options, shell=True))
     reports = [plan_report(cluster), plan_report(replace(cluster, inventory=as_shell))]
     assert "s3cr3t" not in repr([host_files(cluster, "n1"), reports])
