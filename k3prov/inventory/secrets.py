@@ -58,7 +58,7 @@ def _named_keys(value: Any, has_shared_key: bool) -> dict[str, str]:
         for owner, key in api_keys.read_api_keys(value).items()
     }
     if keys:
-        # Derived, so that every controller has the same. The gateway takes it only from the deployment's hosts.
+        # Derived, so that every controller has the same. The gateway takes it only from its own cluster.
         keys[INTERNAL_KEY] = hashlib.sha256(json.dumps(keys).encode()).hexdigest()
     elif value is not None and not has_shared_key:
         raise InputError(

@@ -28,7 +28,7 @@ def rotation(host):
     page = host.run("curl -s -m 5 127.0.0.1:29000/metrics 127.0.0.1:29001/metrics").stdout
     sample = r'^haproxy_server_%s{proxy="(?:engines|prefill|decode)",server="(.*):\d+"%s} 1$'
     up, weighted = (
-        re.findall(sample % parts, page, re.M) for parts in (("status", ',state="UP"'), ("uweight", ""))
+        re.findall(sample % parts, page, re.M) for parts in (("status", ',state="UP"'), ("weight", ""))
     )
     return sorted(set(up) & set(weighted))
 

@@ -1,4 +1,4 @@
-"""Keys, frozen services and the virtual address, on two hosts that each have an engine, a router and a gateway."""
+"""Keys, frozen services and the virtual address, on two hosts that each have an engine and a front."""
 
 import json
 import time
@@ -83,7 +83,7 @@ def test_keys_rotate_under_load_are_counted_and_do_not_come_back(cluster, invent
     for host in cluster.hosts:
         assert [chat(f"http://{host.address}:8000/v1", key)[0] for key in (KEY, "s3cr3t-new")] == [401, 200]
         shown = host.run(
-            "journalctl; cat /proc/[0-9]*/cmdline; grep -r s3cr3t /var/lib/k3prov /etc/k3prov/*.d"
+            "journalctl; cat /proc/[0-9]*/cmdline; grep -rh . /var/lib/k3prov /etc/k3prov/*.d"
         ).stdout
         assert "s3cr3t" not in shown
     reports += [k3prov(command, "-i", rotated) for command in ("status", "logs", "smoke")]
@@ -116,7 +116,7 @@ def test_a_frozen_engine_leaves_the_rotation_and_comes_back(fault, cluster, inve
             signal(frozen, "STOP" if on else "CONT")
         else:
             frozen.run(
-                "curl -s -d @- localhost:8001/standin", stdin=json.dumps({"fault": "hang" if on else None})
+                "curl -s -d @- localhost:8001/standin", stdin=json.dumps({"fault": "freeze" if on else None})
             )
 
     freeze(True)

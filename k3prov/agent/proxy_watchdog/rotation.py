@@ -89,10 +89,10 @@ class Rotation:
             frozen = bool(watch and self._clock() - watch.alive_at >= self._config.stall)
             if frozen == bool(engine.weight):
                 haproxy.set_weight(engine, int(not frozen))
-                change = (
-                    f"made no progress in {self._config.stall:.0f} s, and is" if frozen else "is no longer"
-                )
-                self._log(f"{engine.url} {change} avoided")
+                if frozen:
+                    self._log(f"{engine.url} made no progress in {self._config.stall:.0f} s, and is avoided")
+                elif watch:
+                    self._log(f"{engine.url} works again")
 
     def _watch(self, url: str) -> EngineWatch:
         return EngineWatch(EngineProbe(self._config, url), self._clock)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from k3prov.common import paths
 from k3prov.facts.deployed import Deployed
+from k3prov.facts.history import is_confirmed
 from k3prov.facts.state import DeploymentRecord, parse_state
 from k3prov.facts.unit_file import restart_fingerprint
 from k3prov.ops.deploy.routers import without_workers
@@ -97,6 +98,9 @@ def diff_host(
     actions = {
         name: "restart" if name in restart else action_needed(deployed, target, name) for name in planned
     }
+    # A change that was interrupted may have written the gateway's keys, and not loaded them.
+    if "gateway" in actions and not is_confirmed(deployed):
+        actions["gateway"] = actions["gateway"] or "reload"
     files = {path: text for path, text in deployed.files.items() if owner(path) not in (None, *services)}
     files |= {path: text for path, text in target.files.items() if owner(path) in services}
     files |= _state_file(deployed, target, services, files) if files else {}

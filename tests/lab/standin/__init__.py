@@ -14,6 +14,7 @@ Answers. Set at the start by `STANDIN_FAIL=NAME` or `--standin-fail NAME` (on th
     empty                  Completions have no text.
     noise                  Completions are "!!!!", as a model's are once its logits are NaN.
     garble                 Completions are scraps of several scripts.
+    freeze                 (POST only) Completions wait, while /health and /metrics answer.
     die                    (POST only) The process exits with status 0, as vLLM does when its core dies.
 
 Slow requests. Tokens are spread over the time. The engine steps meanwhile, so a frozen rank stalls it:

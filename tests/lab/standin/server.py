@@ -4,6 +4,7 @@ import json
 import os
 import socketserver
 import sys
+import time
 from collections.abc import Iterator
 from http.server import BaseHTTPRequestHandler
 from typing import Any
@@ -121,6 +122,8 @@ class Handler(BaseHTTPRequestHandler):
                 f"This model's maximum context length is {length} tokens. However, you requested {tokens}.",
             )
             return
+        while self.server.fault == "freeze":
+            time.sleep(0.1)
         self.scheduler = self.server.frontend.scheduler(self.headers.get("X-data-parallel-rank"))
         with self.scheduler.seat(tokens, self.server.engine.step) as stepped:
             fault = stepped or self.server.fault
