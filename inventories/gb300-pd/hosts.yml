@@ -7,7 +7,7 @@ all:
     k3prov_hardware: gb300
     # The checkpoint's folder on each host. Without it, vLLM downloads into root's Hugging Face cache.
     # k3prov_model_path: /models/Kimi-K3
-    # k3prov_api_key: "{{ vault_api_key }}"
+    # k3prov_api_keys: {team: "{{ vault_team_key }}"}
 
 # The router runs on tray-01.
 prefill:

@@ -9,7 +9,7 @@ all:
     k3prov_strategy: tp_pp
     # The checkpoint's folder on each host. Without it, vLLM downloads into root's Hugging Face cache.
     # k3prov_model_path: /models/Kimi-K3
-    # k3prov_api_key: "{{ vault_api_key }}"
+    # k3prov_api_keys: {team: "{{ vault_team_key }}"}
 
 vllm:
   hosts:

@@ -20,7 +20,7 @@ SNAPSHOTS = [f"{name}.{kind}.txt" for name in INVENTORIES for kind in ("plan", "
 
 _COMMENT = re.compile(r"^[ \t]*#.*\n", re.MULTILINE)
 # Copies of the project's own files, which no inventory changes.
-_COPIED = re.compile(r".*/(watchdog|vllm)\.d/.*\.py|prometheus/alerts\.yml")
+_COPIED = re.compile(r".*/(watchdog|proxy-watchdog|vllm)\.d/.*\.py|prometheus/(alerts\.yml|dashboard\.json)")
 
 
 def capture(snapshot, scratch):
