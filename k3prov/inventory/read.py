@@ -33,7 +33,7 @@ VARIABLES = tuple(
 MAX_HOSTS = 10_000
 _EXAMPLE_NETWORK = ipaddress.ip_network("192.0.2.0/24")
 _NEAR_PREFIX = re.compile(r"^\s*(k3[_-]?[prov]{3,5}|k[0-9]?prov|3kprov)[_.-]", re.IGNORECASE)
-_USUAL_FILE_NAMES = ("hosts", "inventory", "main")
+_USUAL_FILE_NAMES = ("hosts", "inventory", "inventories", "main")
 _Values = TypeVar("_Values", Settings, Options)
 Variables = Mapping[str, Any]
 
@@ -283,7 +283,7 @@ def _require_one_api_key(inventory: Inventory, variables: Mapping[str, Variables
 
 
 def _inventory_name(variables: Variables) -> str:
-    """The file's name, or its folder's where the file has one of the usual names."""
-    file = Path(str(variables.get("inventory_file") or "."))
-    name = file.parent.name if file.stem in _USUAL_FILE_NAMES else file.stem
+    """The last part of its path that is not a usual name, such as hosts."""
+    parts = Path(str(variables.get("inventory_file") or "hosts")).with_suffix("").parts
+    name = next((part for part in reversed(parts) if part not in _USUAL_FILE_NAMES), "")
     return re.sub(r"[^A-Za-z0-9_.-]+", "-", name).strip("_.-") or Inventory.name

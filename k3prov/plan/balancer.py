@@ -1,13 +1,12 @@
 """HAProxy, which keeps a conversation on its engine, and passes requests on unchanged."""
 
-import base64
 import posixpath
 import re
 import zlib
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from k3prov.agent import haproxy
+from k3prov.agent.haproxy import SOCKET
 from k3prov.common import paths
 from k3prov.common.addresses import LOOPBACK
 from k3prov.common.templates import render
@@ -42,7 +41,6 @@ class Backend(NamedTuple):
     name: str  # ADDRESS:PORT, without brackets
     address: str
     id: int  # the same on every router, and in every list
-    credentials: str  # by which vllm-router's health check names it
 
 
 def metrics_path(service: str) -> str:
@@ -77,10 +75,11 @@ def balancer_service(
             _word(peer): _word(ports.host_port(peer if len(peers) > 1 else LOOPBACK, own.peers))
             for peer in peers
         },
-        socket=haproxy.SOCKET,
+        socket=SOCKET,
         pools=pools,
         vllm_router=vllm_router and _word(vllm_router),
         user_policy=router.has_user_policy(settings),
+        reads_prompts=router.reads_prompts(settings),
         request_seconds=router.request_seconds(settings),
         metrics_path=metrics_path(name),
         health_path=router.HEALTH_PATH,
@@ -96,7 +95,7 @@ def balancer_service(
         ports=tuple(own),
         http_port=own.http,
         gpus=False,
-        volumes=(posixpath.dirname(haproxy.SOCKET),),
+        volumes=(posixpath.dirname(SOCKET),),
         files={CONFIG: config},
         reload=("sh", "-c", f"haproxy -c -f {config_file(name)} && kill -USR2 1"),
         bound=bound,
@@ -106,9 +105,7 @@ def balancer_service(
 def _backend(server: Launch) -> Backend:
     name = _word(f"{server.address}:{server.port}").replace("[", "").replace("]", "")
     address = _word(ports.host_port(server.address, server.port))
-    return Backend(
-        name, address, zlib.crc32(name.encode()) >> 1 or 1, base64.b64encode(address.encode()).decode()
-    )
+    return Backend(name, address, zlib.crc32(name.encode()) >> 1 or 1)
 
 
 def _word(address: str) -> str:

@@ -1,6 +1,6 @@
 """Regular expressions that tell from a request's JSON which conversation it belongs to.
 
-A client sends the whole conversation each time, so its start never changes. They read Chat Completions,
+A client sends the whole conversation each time, with two more messages. They read Chat Completions,
 Responses and Anthropic's Messages, in any order of keys. They are PCRE, with no quote, backslash or space as
 a literal, so that they pass HAProxy's parser.
 """
@@ -17,17 +17,34 @@ def _field(name: str, value: str) -> str:
 _FROM_MODEL = "|".join(
     (_field("role", r"\x22assistant\x22"), _field("type", r"\x22(?:function_call|reasoning)\x22"))
 )
-_NESTED = rf"(?(DEFINE)(?<nested>[{{\x5b](?:{_OTHER}|{_STRING}|(?&nested))*+[}}\x5d]))"
-_CLIENT_MESSAGE = rf"\{{(?:{_OTHER}|(?!{_FROM_MODEL}){_STRING}|(?&nested))*+\}}"
-_OPENING = rf"{_CLIENT_MESSAGE}(?:\s*+,\s*+{_CLIENT_MESSAGE})*+"
-_LIST = rf"(?s)^(?>.*?{_field('messages|input', '')}\x5b\s*+)"
+_DEFINITIONS = (
+    rf"(?(DEFINE)(?<nested>[{{\x5b](?:{_OTHER}|{_STRING}|(?&nested))*+[}}\x5d])"
+    rf"(?<client>\{{(?:{_OTHER}|(?!{_FROM_MODEL}){_STRING}|(?&nested))*+\}}))"
+)
+_COMMA = r"[\s,]*+"
+_CLIENTS = rf"(?:{_COMMA}(?&client))*+"  # messages in a row, as are the next
+_MODELS = rf"(?:{_COMMA}(?!(?&client))(?&nested))++"
+_END = r"\s*+\x5d"
 
-# The first group of these two is the messages before the model's first, and those with the model's first.
-OPENING = rf"{_LIST}({_OPENING}).*+{_NESTED}"
-FIRST_EXCHANGE = rf"{_LIST}({_OPENING}\s*+,\s*+(?&nested)).*+{_NESTED}"
+
+def _messages(wanted: str, followed_by: str = "") -> str:
+    """Matches a whole body, with these of its first messages as the first group."""
+    return rf"(?s)^(?>.*?{_field('messages|input', '')}\x5b)({wanted}){followed_by}.*+{_DEFINITIONS}"
+
+
+def _top_level(name: str, value: str) -> str:
+    field = _field(name, value)
+    return rf"(?s)^\s*+\{{(?:{_OTHER}|(?!{field}){_STRING}|(?&nested))*+{field}{_DEFINITIONS}"
+
+
+HISTORY = _messages(rf"(?:{_COMMA}(?&nested))*+", _END)
+# What was the history in the turn before: all messages up to the model's last.
+EARLIER_HISTORY = _messages(rf"{_CLIENTS}(?:{_MODELS}{_CLIENTS}(?={_COMMA}\{{))*+", _MODELS + _CLIENTS + _END)
+FIRST_EXCHANGE = _messages(rf"{_CLIENTS}{_COMMA}(?&nested)")
 FOLLOW_UP = _FROM_MODEL
 # Anthropic's clients move this mark from turn to turn.
-CACHE_MARK = rf",?\s*+{_field('cache_control', '')}\{{[^{{}}]*+\}}"
-STORED_RESPONSE = _field("previous_response_id", r"\x22")
-BACKGROUND = _field("background", "true")
+_MARK = rf"{_field('cache_control', '')}\{{[^{{}}]*+\}}"
+CACHE_MARK = rf",\s*+{_MARK}|{_MARK}{_COMMA}"
+STORED_RESPONSE = _top_level("previous_response_id", r"\x22")
+BACKGROUND = _top_level("background", "true")
 TOOLS = "|".join((_field("tools", r"\x5b"), _field("role", r"\x22tool\x22")))

@@ -53,14 +53,15 @@ def _add_routers(
     disaggregated, user = servers[0].placement.disaggregated, router.user_flags(settings)
     has_vllm_router = disaggregated or bool(settings.router_args)
     taken = taken | ({gateway_port} if gateway_port else set())
-    # The recipe's own router, and one that the user has made the endpoint, stay where they are.
-    alone = (verbatim and disaggregated) or ("--port" in user.user_keys and not gateway_port)
+    # Under verbatim the recipe's own router stays as it is.
+    alone = (verbatim and disaggregated) or bool(router.flags_against_balancer(settings, bool(gateway_port)))
+    is_behind = bool(gateway_port) or not alone
     own = None if alone else _balancer_ports(inventory, taken, has_vllm_router, bool(gateway_port))
     for name in routers:
         address, upstream = site.nodes[name].address, None
         if has_vllm_router:
             others = taken | set(own or ())
-            command = router.router_command(servers, address, settings, others, verbatim, not alone)
+            command = router.router_command(servers, address, settings, others, verbatim, is_behind)
             if own:
                 router.follow_balancer(command, settings, own.local)
             commands[name, "router"] = command

@@ -18,6 +18,12 @@ RANKS_FLAG = "--intra-node-data-parallel-size"
 PD_FLAG = "--vllm-pd-disaggregation"
 HEALTH_PATH = "/engine-health"
 _POLICY_FLAGS = {"--policy", "--prefill-policy", "--decode-policy"}
+# The starts of the flags that still do their job when some requests go around the router.
+_ROUTING_FLAGS = (
+    *(*_POLICY_FLAGS, "--cache-", "--balance-", "--eviction-", "--max-tree-size", "--kv-", "--pd-kv-"),
+    *("--router-temperature", "--log-", "--prometheus-", "--request-timeout-", "--worker-startup-"),
+    *("--retry-", "--cb-", "--disable-", "--health-", "--host", RANKS_FLAG),
+)
 
 
 def router_hosts(inventory: Inventory, servers: int) -> tuple[str, ...]:
@@ -51,6 +57,16 @@ def has_user_policy(settings: Settings) -> bool:
     return bool(_POLICY_FLAGS & user_flags(settings).user_keys)
 
 
+def reads_prompts(settings: Settings) -> bool:
+    return any(user_flags(settings).value(name) in ("cache_aware", "kv_aware") for name in _POLICY_FLAGS)
+
+
+def flags_against_balancer(settings: Settings, behind_gateway: bool) -> list[str]:
+    """The user's flags that may admit, limit or place requests, so that all must pass through the router."""
+    allowed = (*_ROUTING_FLAGS, *(["--port"] if behind_gateway else []))
+    return sorted(name for name in user_flags(settings).user_keys if not name.startswith(allowed))
+
+
 def router_command(
     servers: list[Launch],
     address: str,
@@ -79,12 +95,13 @@ def router_command(
         _set_timeouts(command, settings)
         if why := wrong_ranks(command, servers):
             command.set(RANKS_FLAG, 1, why=f"The router would name a rank that {why}. With 1, it names none.")
+        if behind_gateway:
+            command.set("--host", LOOPBACK, why="Only the proxy on its own host may reach the router.")
     return command
 
 
 def follow_balancer(command: Command, settings: Settings, balancer_port: int) -> None:
     """For a router behind HAProxy, whose local port is `balancer_port`."""
-    command.set("--host", LOOPBACK, why="Only the balancer on its own host may reach the router.")
     if not has_user_policy(settings):
         why = "The balancer names each conversation in x-session-id, which keeps it with its cache."
         command.set("--policy", "consistent_hash", why=why)

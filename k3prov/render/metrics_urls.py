@@ -18,6 +18,8 @@ def metrics_url(cluster: Cluster, host: str, service: str = "vllm") -> str | Non
     planned = services.get(service)
     if planned is None or planned.http_port is None:
         return None
+    if service == GATEWAY and metrics_path(GATEWAY) not in "".join(planned.files.values()):
+        return None  # a template of the site's own
     if service not in paths.PROXIES:
         if GATEWAY in plan.hosts[plan.endpoint_host]:
             return plan.endpoint.removesuffix("/v1") + ENGINE_METRICS + quote(host)

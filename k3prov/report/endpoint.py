@@ -41,7 +41,7 @@ def routing_text(cluster: Cluster) -> str | None:
     else:
         text = "vllm-router keeps a conversation on its engine, with or without x-session-id."
     if "decode" not in cluster.inventory.groups:
-        text += " It would change requests with tools, so those go around it, by conversation."
+        text += " It rewrites the bodies that it gets, so those with tools go around it, by conversation."
     return text
 
 

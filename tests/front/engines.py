@@ -2,6 +2,7 @@
 
 import http.client
 import json
+import socket
 import threading
 import time
 import uuid
@@ -10,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from unittest import mock
 
 from k3prov.agent import haproxy
+from k3prov.agent.http_client import authority
 from tests.in_lab.support import require_lab
 from tests.lab.front import free_ports, running_front
 
@@ -20,8 +22,9 @@ class Engine(ThreadingHTTPServer):
     request_queue_size = 128
 
     def __init__(self, address, port):
+        self.address_family = socket.AF_INET6 if ":" in address else socket.AF_INET
         super().__init__((address, port), Handler)
-        self.address, self.url = address, f"http://{address}:{port}"
+        self.address, self.url = address, f"http://{authority(address, port)}"
         self.asked, self.stored, self.open = [], set(), 0
         self.proceed = threading.Event()  # a request with "hold" waits for it
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -37,30 +40,25 @@ class Engine(ThreadingHTTPServer):
 
 class Handler(BaseHTTPRequestHandler):
     def answer(self):
-        engine, body = self.server, self.read_body()
+        self.send(*self.reply(self.server, self.read_body()))
+
+    def reply(self, engine, body):
         if self.path in ("/health", "/metrics", "/get_server_info"):
-            return self.send(200, f"vllm:num_requests_running {engine.open}\n".encode())
+            return 200, f"vllm:num_requests_running {engine.open}\n".encode()
         engine.asked.append({"path": self.path, "body": body, "headers": self.headers})
         request = json.loads(body) if body.startswith(b"{") else {}
-        named = (
-            request.get("previous_response_id") or self.path.partition("/v1/responses/")[2].partition("/")[0]
-        )
-        if named and named not in engine.stored:
-            return self.send(404, b"{}")
+        in_path = self.path.partition("/v1/responses/")[2].partition("/")[0]
+        if (named := request.get("previous_response_id") or in_path) and named not in engine.stored:
+            return 404, b"{}"
         # Under P/D, "hold" names the pool that waits.
-        is_prefill = (request.get("kv_transfer_params") or {}).get("do_remote_decode")
-        if request.get("hold") in (True, "prefill" if is_prefill else "decode"):
+        handover = request.get("kv_transfer_params") or {}
+        if request.get("hold") in (True, "prefill" if handover.get("do_remote_decode") else "decode"):
             engine.open += 1
             engine.proceed.wait(60)
             engine.open -= 1
         engine.stored.add(name := f"resp_{uuid.uuid4().hex}")
-        reply = {"id": name, "engine": engine.address, "kv_transfer_params": {"prefill": engine.address}}
-        self.send(
-            200,
-            json.dumps(
-                reply | {"prefill": (request.get("kv_transfer_params") or {}).get("prefill")}
-            ).encode(),
-        )
+        said = {"id": name, "engine": engine.address, "prefill": handover.get("prefill")}
+        return 200, json.dumps(said | {"kv_transfer_params": {"prefill": engine.address}}).encode()
 
     do_GET = do_POST = do_DELETE = answer
 
@@ -85,12 +83,10 @@ class Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def front_of(folder, sizes, **settings):
-    """`sizes` is the number of replicas, or of engines by pool. The front gets `engines`, by address."""
+def front_of(folder, wanted, **settings):
+    """`wanted` is the number of replicas, or by pool the addresses. The front gets `engines`, by address."""
     require_lab()
-    numbers = iter(range(11, 99))
-    sizes = sizes if isinstance(sizes, dict) else {"vllm": sizes}
-    pools = {pool: [f"127.0.0.{next(numbers)}" for _ in range(size)] for pool, size in sizes.items()}
+    pools = wanted if isinstance(wanted, dict) else {"vllm": [f"127.0.0.{11 + n}" for n in range(wanted)]}
     (port,) = free_ports(1)
     with ExitStack() as stack:
         engines = {address: Engine(address, port) for addresses in pools.values() for address in addresses}

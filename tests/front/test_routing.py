@@ -58,17 +58,37 @@ def as_responses(body):
     return {"input": calls}
 
 
+def with_sorted_keys(body):
+    return json.dumps(as_anthropic(body), sort_keys=True).encode()
+
+
+def after_a_greeting(body):
+    return {"messages": [{"role": "assistant", "content": "Hi!"}, *body["messages"][1:]]}
+
+
+def after_examples(body):
+    example = [{"role": "user", "content": "1 + 1"}, {"role": "assistant", "content": "2"}]
+    return {"messages": [body["messages"][0], *example * 2, *body["messages"][1:]]}
+
+
+def very_long(body):
+    step = [
+        {"role": "assistant", "content": None, "tool_calls": [{"id": "1"}]},
+        {"role": "tool", "content": "a\n"},
+    ]
+    return {"messages": [*step * 3000, *body["messages"][1:]]}
+
+
 def beyond_the_buffer(body):
-    return body | {
-        "messages": [
-            *body["messages"],
-            *[{"role": "user", "content": "x" * 5_000_000}][: len(body["messages"]) > 2],
-        ]
-    }
+    """From the third turn on."""
+    for message in body["messages"][5:6]:
+        message["content"] = "x" * 5_000_000
+    return body
 
 
 FORMS = [(CHAT, dict), (CHAT, reordered), (CHAT, with_hard_text), (CHAT, beyond_the_buffer)]
-FORMS += [("/v1/messages", as_anthropic), ("/v1/responses", as_responses)]
+FORMS += [("/v1/messages", as_anthropic), ("/v1/messages", with_sorted_keys), ("/v1/responses", as_responses)]
+FORMS += [(CHAT, after_a_greeting), (CHAT, after_examples), (CHAT, very_long)]
 
 
 @pytest.mark.parametrize(("path", "form"), FORMS, ids=[form.__name__ for _, form in FORMS])
@@ -81,6 +101,22 @@ def test_a_conversation_stays_on_its_engine(front, path, form):
             number: engine_for(front, form(turn(number, step)), path) for number in (3, 0, 7, 1, 6, 2, 5, 4)
         }
         assert later == first
+
+
+def test_a_client_that_rewrites_its_history_stays_from_the_second_turn_on(front):
+    def ask(number, step):
+        body = turn(number, step)
+        body["messages"][-1]["content"] += " Remember the rules."
+        return engine_for(front, body)
+
+    second = {number: ask(number, 1) for number in range(8)}
+    assert len(set(second.values())) == 4
+    for step in (2, 3):
+        assert {number: ask(number, step) for number in (3, 0, 7, 1, 6, 2, 5, 4)} == second
+
+
+def test_a_turn_that_is_sent_again_stays(front):
+    assert len({engine_for(front, turn(0, step)) for step in (0, 1, 2, 2, 2, 3)}) == 1
 
 
 def test_a_session_id_keeps_any_request_on_its_engine(front):
@@ -189,7 +225,18 @@ def test_an_avoided_engine_gets_requests_only_if_there_is_no_other(front):
     haproxy.set_weight(frozen, 0)
     assert address not in {engine_for(front, turn(number, 1)) for number in range(8)}
     change(front, leave=[engine.url for engine in haproxy.engines() if engine != frozen and engine.weight])
-    assert engine_for(front, turn(0, 2)) == address
+    assert (engine_for(front, turn(0, 2)), send(front, "/readiness").status) == (address, 200)
+
+
+def test_a_stored_response_of_an_engine_that_cannot_be_asked_is_not_called_lost(front):
+    made = send(front, "/v1/responses", {"input": "Hello"}).said
+    (owner,) = (engine for engine in haproxy.engines() if made["engine"] in engine.url)
+    statuses = []
+    for weight, drained in ((0, False), (1, True), (1, False)):
+        haproxy.set_weight(owner, weight)
+        haproxy.set_drained(owner, drained)
+        statuses.append(send(front, f"/v1/responses/{made['id']}").status)
+    assert statuses == [503, 503, 200]
 
 
 def test_the_log_names_the_engine_and_not_the_query(front):

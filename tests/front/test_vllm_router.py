@@ -11,6 +11,7 @@ from tests.front.engines import CHAT, engine_for, eventually, front_of, send, tu
 
 pytestmark = pytest.mark.lab
 
+POOLS = {"prefill": ["127.0.0.11", "127.0.0.12"], "decode": ["::1", "127.0.0.14"]}
 KEY = "s3cr3t"
 AUTH = {"Authorization": f"Bearer {KEY}"}
 TOOLS = {
@@ -20,7 +21,7 @@ TOOLS = {
 
 @pytest.fixture(scope="module")
 def pd(tmp_path_factory):
-    with front_of(tmp_path_factory.mktemp("pd"), {"prefill": 2, "decode": 2}, api_key=KEY) as front:
+    with front_of(tmp_path_factory.mktemp("pd"), POOLS, api_key=KEY) as front:
         yield front
 
 
@@ -64,14 +65,16 @@ def test_what_cannot_be_carried_gets_a_clear_error(pd):
         assert (answer.status, "cannot keep responses" in answer.said["error"]["message"]) == (400, True)
     answer = send(pd, "/v1/embeddings", {"input": "a"}, **AUTH)
     assert (answer.status, CHAT in answer.said["error"]["message"]) == (404, True)
-    assert pair_for(pd, {"input": "a", "previous_response_id": None}, "/v1/responses")
+    assert pair_for(
+        pd, {"input": "a", "previous_response_id": None, "tools": [{"background": True}]}, "/v1/responses"
+    )
     assert [send(pd, *request, **AUTH).status for request in (("/v1/models",), ("/tokenize", {}))] == [
         200,
         200,
     ]
 
 
-@pytest.mark.parametrize("address", ["127.0.0.11", "127.0.0.13"], ids=["prefill", "decode"])
+@pytest.mark.parametrize("address", ["127.0.0.11", "::1"], ids=["prefill", "decode"])
 def test_an_engine_leaves_and_comes_back(pd, address):
     def used():
         return {each for _ in range(40) for each in pair_for(pd, turn(0, 0))}

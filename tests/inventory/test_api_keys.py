@@ -75,6 +75,7 @@ def test_hosts_must_agree():
         ({"inventory_file": "/a/prod/hosts.yml"}, "prod"),
         ({"inventory_file": "/a/my rack.ini"}, "my-rack"),
         ({"inventory_file": "/a/prod/hosts", "k3prov_name": "blue"}, "blue"),
+        ({"inventory_file": "/a/prod/inventory/hosts.yml"}, "prod"),
         ({}, "k3prov"),
     ],
 )

@@ -30,19 +30,19 @@ _SOCKET = haproxy.SOCKET  # tests patch it
 _FIXED_PORTS = ("29000", "29001", "29002")
 
 
-def free_ports(count: int) -> list[int]:
-    """Below the range that the kernel gives to clients, and apart for each process."""
-    found: list[int] = []
-    for port in range(10000 + os.getpid() % 900 * 20, 28900):
-        with socket.socket() as trial:
-            try:
-                trial.bind(("", port))
-            except OSError:
-                continue
-        found.append(port)
-        if len(found) == count:
-            return found
-    raise LabError("no port is free")
+def free_ports(count: int) -> range:
+    """In a row, below those that the kernel gives to clients, and apart from those of other processes."""
+    start = 10000 + os.getpid() % 370 * 50
+    blocks = (range(first, first + count) for first in range(start, start + 50 - count))
+    return next(block for block in blocks if all(map(_is_free, block)))
+
+
+def _is_free(port: int) -> bool:
+    try:
+        socket.create_server(("", port), family=socket.AF_INET6, dualstack_ipv6=True).close()
+    except OSError:
+        return False
+    return True
 
 
 class Front:

@@ -1,6 +1,7 @@
 """Which programs stand before the engines, and the virtual address."""
 
 import json
+import re
 
 import pytest
 
@@ -10,6 +11,8 @@ from k3prov.render.files import host_files
 from k3prov.render.keepalived import CONFIG_FILE
 from k3prov.report.endpoint import load_balancer, load_balancer_text
 from k3prov.report.plan import plan_report
+from tests.ops.deploy.support import deploy
+from tests.ops.record.test_scrub import bundle, contents, replay
 from tests.plan.clusters import args, plan
 from tests.support import cluster_of, findings_of, machines
 from tools.machines import address_of
@@ -36,6 +39,7 @@ def front(made):
             {"router": ("vllm-router", 8002), "balancer": ("haproxy", 8000)},
         ),
         (4, {"replicas": 2, "router_args": ("--port", "9000")}, {"router": ("vllm-router", 9000)}),
+        (4, {"replicas": 2, "router_args": ("--wasm-middleware", "/a")}, {"router": ("vllm-router", 8000)}),
         (PD, {}, {"router": ("vllm-router", 8002), "balancer": ("haproxy", 8000)}),
         (PD, {"verbatim": True}, {"router": ("vllm-router", 8000)}),
     ],
@@ -46,6 +50,15 @@ def test_the_programs_and_their_ports(hosts, settings, expected):
     assert made.endpoint.endswith(f":{[*expected.values()][-1][1]}/v1")
     alone = any("vllm-router alone" in finding.found for finding in made.findings)
     assert alone == ("haproxy" not in str(expected))
+
+
+def test_a_router_that_must_see_every_request_is_still_only_behind_the_gateway():
+    made = plan("gb300", 4, replicas=2, router_args=("--max-payload-size", "9"), **KEY)
+    assert (front(made), args(made, service="router")["--host"]) == (
+        {"router": ("vllm-router", 8002), "gateway": ("nginx", 8000)},
+        "127.0.0.1",
+    )
+    assert "Remove --max-payload-size from k3prov_router_args." in [finding.fix for finding in made.findings]
 
 
 def test_the_users_policy_and_health_check_win():
@@ -135,3 +148,16 @@ def test_the_check_of_the_virtual_address():
 def test_a_virtual_address_that_cannot_work_is_refused(settings, said):
     with pytest.raises(InputError, match=said):
         floating(machines("b300", 2), **settings)
+
+
+def test_a_scrubbed_bundle_has_none_of_the_new_names_and_the_same_verdict(tmp_path):
+    settings = {
+        "name": "acme-prod",
+        "balancer_image": "harbor.acme.corp/haproxy:3",
+        "api_keys": {"acme-team": "x"},
+    }
+    settings["router_args"] = ["--policy", "random"]
+    hosts = deploy(with_keepalived(), ROUTERS, replicas=2, virtual_address=ADDRESS, **settings)
+    bundle(tmp_path, hosts, floating(hosts, **settings))
+    assert not re.search(r"acme|192\.0\.2\.|\bn[12]\b", contents(tmp_path))
+    assert findings_of(replay(tmp_path))["host-01", "net.virtual_address"].status == "pass"

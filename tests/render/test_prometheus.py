@@ -165,8 +165,19 @@ def test_two_deployments_keep_their_own_files_and_jobs(tmp_path):
         assert yaml.safe_load((folder / "prometheus.yml").read_text())["scrape_configs"][0]["job_name"] == job
 
 
-@pytest.mark.parametrize(("host", "folder"), [("n1", "prometheus"), ("other", "prometheus/prod")])
-def test_files_without_a_name_are_replaced_only_by_their_own_hosts(host, folder, tmp_path):
+@pytest.mark.parametrize("labels", [{}, {"k3prov_deployment": "prod"}])
+@pytest.mark.parametrize(
+    ("address", "folder"), [("192.0.2.1", "prometheus"), ("192.0.2.77", "prometheus/prod")]
+)
+def test_files_of_no_name_or_the_same_are_replaced_only_by_their_own_hosts(labels, address, folder, tmp_path):
     (tmp_path / "prometheus").mkdir()
-    (tmp_path / "prometheus/targets.json").write_text(json.dumps([{"labels": {"instance": host}}]))
+    (tmp_path / "prometheus/targets.json").write_text(
+        json.dumps([{"targets": [f"{address}:8000"], "labels": labels}])
+    )
     assert written(tmp_path, name="prod") == tmp_path / folder
+
+
+def test_a_gateway_whose_template_has_no_metrics_is_no_target(tmp_path):
+    (tmp_path / "nginx.j2").write_text("include {{ key_file }};\n")
+    folder = written(tmp_path, api_key=KEY, gateway_template=str(tmp_path / "nginx.j2"))
+    assert {service for service, _ in scraped(folder)} == {"vllm"}

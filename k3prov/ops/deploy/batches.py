@@ -7,7 +7,7 @@ from k3prov.common import paths
 from k3prov.common.text import engine_title, listed
 from k3prov.facts.history import digest
 from k3prov.ops.deploy import routers
-from k3prov.ops.deploy.change import RequestedChange, ServiceGroup, group_services
+from k3prov.ops.deploy.change import RequestedChange, ServiceGroup, group_services, key_diffs
 from k3prov.ops.deploy.current import CurrentState
 from k3prov.ops.deploy.diff import HostDiff, in_start_order
 from k3prov.ops.deploy.monitor import Phase
@@ -39,13 +39,21 @@ class Batch:
     engines: tuple[str, ...] = ()  # those that it launches, or finds running but unverified
     interrupts: bool = False
     canary: str | None = None  # the engine that must pass smoke before a later batch may stop another
+    only_keys: bool = False  # it loads named keys, which are neither verified nor saved
 
 
 def split_into_batches(
     current: CurrentState, change: RequestedChange, *, together: bool = False
 ) -> tuple[Batch, ...]:
     batches = []
-    for group in group_services(current, change, together):
+    groups = group_services(current, change, together)
+    # A key that is revoked must not work on for the hours that the engines may take, or if they fail.
+    if any(group.has_engines for group in groups) and (keys := key_diffs(current, change)):
+        digests = {host: digest(current.hosts[host].files) for host in keys}
+        batches.append(Batch("the keys", keys, digests, digests, only_keys=True))
+        change = change.after(keys)
+        groups = group_services(current, change, together)
+    for group in groups:
         diffs = change.diffs(current, group.services)
         diffs = {
             host: _with_port_conflicts_stopped(current, change, host, diff) for host, diff in diffs.items()

@@ -7,7 +7,8 @@ from k3prov.common import paths
 from k3prov.facts.history import is_confirmed, read_history
 from k3prov.ops.deploy.current import CurrentState
 from k3prov.ops.deploy.diff import HostDiff, HostTarget, action_needed, diff_host, is_engine_service
-from k3prov.plan.gateway.keys import KEY_FILE
+from k3prov.plan.gateway.keys import KEY_FILE, OWNERS_FILE
+from k3prov.plan.gateway.nginx import CONFIG_FILE
 
 ServicesByHost = dict[str, set[str]]
 
@@ -76,7 +77,7 @@ class ServiceGroup:
 
 
 def group_services(current: CurrentState, change: RequestedChange, together: bool) -> list[ServiceGroup]:
-    """First named keys, then the engines that serve nobody, then the others one at a time, then the front."""
+    """First the engines that serve nobody, then the others one at a time, then routers and gateways."""
     diffs = change.diffs(current, change.services)
     affected = [host for host in change.services if diffs[host] or host in change.needs_health_check]
     if affected and (together or _must_restart_together(current, change, diffs)):
@@ -130,22 +131,23 @@ def group_services(current: CurrentState, change: RequestedChange, together: boo
     non_interrupting |= {
         h: {paths.FIREWALL} for group in one_by_one for h in group if paths.FIREWALL in diffs[h].reload
     }
-    # A key that is revoked must not work on for the hours that the engines may take.
-    keys = {host: {"gateway"} for host in affected if engines and _changes_only_keys(current, change, host)}
     return [
-        *(ServiceGroup(group, False) for group in (keys,) if group),
         *(ServiceGroup(group, True) for group in (not_serving, *serving) if group),
         *(ServiceGroup(group, False) for group in (non_interrupting, *one_by_one) if group),
     ]
 
 
-def _changes_only_keys(current: CurrentState, change: RequestedChange, host: str) -> bool:
-    """Whether the host's gateway serves, and differs from its target in nothing but the named keys."""
-    if "gateway" not in change.services[host] or not current.is_answering(host):
-        return False
-    diff = change.diffs(current, {host: {"gateway"}})[host]
-    only_keys = all(path.startswith(paths.NAMED_KEYS) for path in diff.secrets)
-    return bool(diff.reload and diff.secrets and only_keys and not diff.write)
+def key_diffs(current: CurrentState, change: RequestedChange) -> dict[str, HostDiff]:
+    """What loads the new named keys into the gateways that run now, and changes nothing else."""
+    diffs = {}
+    for host, services in change.services.items():
+        deployed, secrets = current.hosts[host], change.targets[host].new_secrets("gateway")
+        named = tuple(path for path in secrets if path.startswith(paths.NAMED_KEYS))
+        reads_them = deployed.unit("gateway").running and OWNERS_FILE in deployed.files.get(CONFIG_FILE, "")
+        # Until a new k3prov_api_key is in place, the old named keys may be the only way in.
+        if "gateway" in services and named and reads_them and KEY_FILE not in secrets:
+            diffs[host] = HostDiff(secrets=named, reload=("gateway",))
+    return diffs
 
 
 def _touches_proxy(diff: HostDiff) -> bool:

@@ -8,7 +8,6 @@ from k3prov.ops.deploy.batches import Batch
 from k3prov.ops.deploy.diff import HostDiff
 from k3prov.ops.deploy.model import Rollout
 from k3prov.ops.deploy.phases import phase_name
-from k3prov.plan.gateway.keys import NAMED_KEY_FILES
 
 ServiceRequest = dict[str, Any]
 
@@ -61,11 +60,7 @@ def save(rollout: Rollout, batch: Batch, host: str) -> ServiceRequest:
         request["save_revision"] = {"serial": revision.serial, "plan": revision.plan, "pins": revision.pins}
     last = [other for other in rollout.batches if host in other.diffs][-1]
     if batch == last and host in rollout.secrets:
-        needed = rollout.secrets[host]
-        request["only_secrets"] = (
-            *needed,
-            *(NAMED_KEY_FILES if needed and host in rollout.rollback_to else ()),
-        )
+        request["only_secrets"] = rollout.secrets[host]
     return request
 
 

@@ -34,7 +34,9 @@ class SavedRevision:
         readers = {
             path: tuple(name for name, unit in units.items() if path in unit or name == "gateway")
             for path in self.secrets
+            if not path.startswith(paths.NAMED_KEYS)
         }
+        readers |= dict.fromkeys(keys.NAMED_KEY_FILES if "gateway" in units else (), ("gateway",))
         return HostTarget(self.files, readers, tuple(path for path, same in self.secrets.items() if not same))
 
 
@@ -44,6 +46,10 @@ class HostSnapshot:
 
     deployed: Deployed
     revisions: dict[str, SavedRevision] = field(default_factory=dict)  # by serial
+
+    @property
+    def has_named_keys(self) -> bool:
+        return any(paths.INTERNAL_KEY_FILE in revision.secrets for revision in self.revisions.values())
 
 
 def restart(hosts: Mapping[str, HostSnapshot], engine: str | None, timeout: int) -> Rollout:
@@ -82,6 +88,8 @@ def roll_back(hosts: Mapping[str, HostSnapshot], engine: str | None, timeout: in
         revisions = {host: saved_on[host][-2] for host in on_newest}
     if all(revision.empty for revision in revisions.values()):
         raise RefusedError("The hosts have saved no earlier launch to roll back to.")
+    if not engine:
+        _require_same_access(hosts, revisions)
     rollout = _rollback_to(hosts, revisions, engine, timeout, together=False)
     other_secrets = any(
         paths.SECRETS in _target(hosts, host, revision).stale_secrets for host, revision in revisions.items()
@@ -135,14 +143,24 @@ def _target(hosts: Mapping[str, HostSnapshot], host: str, revision: Revision) ->
     return hosts[host].revisions[str(revision.serial)].target
 
 
-def _require_a_key(targets: Mapping[str, HostTarget]) -> None:
-    for host, target in targets.items():
-        asks_for_key = keys.OWNERS_FILE in target.files.get(nginx.CONFIG_FILE, "")
-        if asks_for_key and target.readers.keys().isdisjoint((keys.KEY_FILE, paths.INTERNAL_KEY_FILE)):
-            raise RefusedError(
-                f"That launch had only k3prov_api_keys, which {host} no longer has, so nobody could get "
-                "in. Put the keys in the inventory, and apply."
-            )
+def _require_same_access(hosts: Mapping[str, HostSnapshot], revisions: Mapping[str, Revision]) -> None:
+    """With named keys, a rollback must not change who gets in. Nor may any leave a gateway with no key."""
+    targets = {host: _target(hosts, host, revision) for host, revision in revisions.items()}
+    files = {host: targets[host].files if host in targets else hosts[host].deployed.files for host in hosts}
+    gateways = {host: texts[nginx.CONFIG_FILE] for host, texts in files.items() if nginx.CONFIG_FILE in texts}
+    in_use = any(snapshot.has_named_keys for snapshot in hosts.values())
+    problems = ["has no gateway, so anyone would get in"] if in_use and not gateways else []
+    for host in (host for host in gateways if host in targets):
+        takes_named, target = keys.OWNERS_FILE in gateways[host], targets[host]
+        only_named = takes_named and keys.KEY_FILE not in target.readers
+        if (in_use or only_named) and not (takes_named and hosts[host].has_named_keys):
+            problems.append(f"has a gateway on {host} that would lack k3prov_api_keys")
+        elif in_use and keys.KEY_FILE in target.stale_secrets:
+            problems.append("has another k3prov_api_key, which may since have been revoked")
+    if problems:
+        raise RefusedError(
+            f"That launch {problems[0]}. Put the settings that you want in the inventory, and apply."
+        )
 
 
 def _last_good(hosts: Mapping[str, HostSnapshot], names: Iterable[str]) -> dict[str, Revision]:
@@ -172,7 +190,6 @@ def _rollback_to(
             if p in hosts and p not in targets
         }
     _require_all_ranks(current, targets)
-    _require_a_key(targets)
     change = RequestedChange(
         targets, _services(current, targets, engine), timeout, needs_health_check=frozenset(revisions)
     )

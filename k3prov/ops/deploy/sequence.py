@@ -39,6 +39,9 @@ def begin_rollback_step(rollout: Rollout, hosts: Iterable[str]) -> list[Step]:
 
 def batch_steps(batch: Batch) -> Iterator[Step]:
     diffs, routers = batch.diffs, batch.routing
+    if batch.only_keys:
+        yield from step("write", "Load the API keys", diffs)
+        return
     register = step("register", "Add the engines to the routers", (h for h in routers if routers[h].join))
     stops = any(diff.stop for diff in diffs.values())
     yield from step("begin", "Mark the hosts as changing", diffs)

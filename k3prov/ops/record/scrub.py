@@ -94,6 +94,9 @@ class Scrubber:
             image=original.image and self.text(original.image, names=False),
             router_image=original.router_image and self.text(original.router_image, names=False),
             gateway_image=original.gateway_image and self.text(original.gateway_image, names=False),
+            balancer_image=original.balancer_image and self.text(original.balancer_image, names=False),
+            virtual_address=original.virtual_address and self.text(original.virtual_address),
+            name=None,
             model_path=original.model_path and self._folders[original.model_path],
             extra_env={name: self.text(value) for name, value in original.extra_env.items()},
             extra_args=tuple(map(self.text, original.extra_args)),
@@ -187,7 +190,10 @@ class Scrubber:
 
 
 def _images(host: Host) -> Iterator[str]:
-    return filter(None, (host.settings.image, host.settings.router_image, host.settings.gateway_image))
+    settings = host.settings
+    return filter(
+        None, (settings.image, settings.router_image, settings.gateway_image, settings.balancer_image)
+    )
 
 
 def _other_names(inventory: Inventory, recordings: Mapping[str, Recording]) -> Iterator[str | None]:

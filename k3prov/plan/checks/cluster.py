@@ -5,15 +5,15 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from math import ceil
 
-from k3prov.common.text import count
+from k3prov.common.text import count, listed
 from k3prov.inventory.model import Inventory
 from k3prov.plan.balancer import BALANCER
 from k3prov.plan.checks.base import Findings, fail, warn
 from k3prov.plan.fit.options import context_limit
-from k3prov.plan.gateway import has_api_key, tls
+from k3prov.plan.gateway import GATEWAY, has_api_key, tls
 from k3prov.plan.issues.findings import pool_issues
 from k3prov.plan.launch import RUST, Launch, uses_rust
-from k3prov.plan.router import RANKS_FLAG, wrong_ranks
+from k3prov.plan.router import RANKS_FLAG, flags_against_balancer, wrong_ranks
 from k3prov.plan.services import Engines, Rendering, servers_of
 from k3prov.recipes import offers
 
@@ -94,7 +94,8 @@ def router(engines: Engines, final: Rendering) -> Findings:
             continue
         if BALANCER not in final.hosts[host]:
             found = "vllm-router alone, which drops tools[].function.strict and ignores conversations"
-            cause = "--port from k3prov_router_args" if "--port" in command.user_keys else "k3prov_verbatim"
+            flags = flags_against_balancer(servers_of(engines)[0].settings, GATEWAY in final.hosts[host])
+            cause = f"{listed(flags)} from k3prov_router_args" if flags else "k3prov_verbatim"
             yield warn("plan.router", found, "the balancer in front of it", f"Remove {cause}.")
         if why := wrong_ranks(command, servers_of(engines)):
             found = f"{RANKS_FLAG} {command.value(RANKS_FLAG)}, so the router names a rank that {why}"

@@ -45,7 +45,8 @@ def key_file(key: str) -> str:
 
 def _owner_entries(owner: KeyOwner, key: str) -> str:
     """They map the key to its owner, what it opens, and the seconds in which its rate frees one request."""
-    seconds = ceil(60 / (owner.requests_per_minute or 60))
+    # nginx rounds a rate down to thousandths a second.
+    seconds = ceil(1000 / ((owner.requests_per_minute or 60) * 1000 // 60))
     value = f'"{owner.name} {"metrics" if owner.metrics_only else "all"} {seconds}"'
     return "".join(_entry(spelling, value) for spelling in (key.encode(), *_unescaped(key)))
 

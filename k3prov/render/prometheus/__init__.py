@@ -1,7 +1,6 @@
 """Files with which a Prometheus scrapes a deployment and alerts on it, and a Grafana shows it."""
 
 import json
-from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -25,18 +24,24 @@ _HEADING = (
 
 
 def prometheus_folder(cluster: Cluster, out: Path) -> str:
-    """FOLDER, unless another deployment has its files there."""
-    own = f"{FOLDER}/{cluster.inventory.name}"
-    if (out / own).is_dir():
-        return own
-    with suppress(OSError, ValueError, LookupError, TypeError):
-        labels = [target["labels"] for target in json.loads((out / FOLDER / "targets.json").read_bytes())]
-        if names := {each["k3prov_deployment"] for each in labels if "k3prov_deployment" in each}:
-            return FOLDER if cluster.inventory.name in names else own
-        # Earlier releases wrote no name.
-        if labels and cluster.inventory.hosts.keys().isdisjoint(each["instance"] for each in labels):
-            return own
-    return FOLDER
+    """The one that has this deployment's files, or else the first that has no other's."""
+    name = cluster.inventory.name
+    nodes = cluster.planned()[0].nodes.values()
+    addresses = {cluster.inventory.settings.virtual_address, *(node.address.lower() for node in nodes)}
+    free = []
+    for folder in (FOLDER, f"{FOLDER}/{name}", *(f"{FOLDER}/{name}-{number}" for number in range(2, 100))):
+        try:
+            targets = json.loads((out / folder / "targets.json").read_bytes())
+            # Earlier releases wrote no name, and two inventories may have the same.
+            names = {target["labels"].get("k3prov_deployment", name) for target in targets}
+            hosts = {urlsplit(f"//{target['targets'][0]}").hostname for target in targets}
+        except (OSError, ValueError, LookupError, TypeError, AttributeError):
+            targets = []
+        if not targets:
+            free.append(folder)
+        elif name in names and hosts & addresses:
+            return folder
+    return free[0]
 
 
 def prometheus_files(cluster: Cluster, folder: str = FOLDER) -> dict[str, str]:
@@ -44,7 +49,7 @@ def prometheus_files(cluster: Cluster, folder: str = FOLDER) -> dict[str, str]:
     targets = _targets(cluster)
     job: dict[str, Any] = {
         # Each job of one Prometheus needs a name of its own.
-        "job_name": "k3prov" if folder == FOLDER else f"k3prov-{cluster.inventory.name}",
+        "job_name": "k3prov" + folder.removeprefix(FOLDER).replace("/", "-"),
         "scrape_interval": "15s",
         "file_sd_configs": [{"files": ["targets.json"]}],
     }
@@ -71,7 +76,7 @@ def _targets(cluster: Cluster) -> list[dict[str, Any]]:
         for service in ("vllm", *paths.PROXIES)
         if (url := metrics_url(cluster, host, service))
     }
-    if address and GATEWAY in plan.hosts[plan.endpoint_host]:
+    if address and (plan.endpoint_host, GATEWAY) in urls:
         urls[address, GATEWAY] = plan.endpoint.removesuffix("/v1") + OWN_METRICS
     return [_target(cluster, host, service, url) for (host, service), url in urls.items()]
 

@@ -5,8 +5,8 @@ import pytest
 from k3prov.ops.deploy import rollback
 from k3prov.ops.deploy.rollout import plan_rollout
 from k3prov.plan.gateway.keys import OWNERS_FILE
-from tests.ops.deploy.simulated import BAD, KilledError
-from tests.ops.deploy.test_change import NEW, serving
+from tests.ops.deploy.simulated import BAD, Hosts, KilledError
+from tests.ops.deploy.test_change import ALL, NEW, serving
 
 A, AB = {"a": "key-of-a"}, {"a": "key-of-a", "b": "key-of-b"}
 
@@ -50,18 +50,36 @@ def test_a_rollback_goes_to_the_launch_before_with_todays_keys(after):
     assert not plan_rollout(hosts.cluster(**after)).batches
 
 
-def test_a_key_is_revoked_first_and_stays_so_when_the_launch_is_rolled_back():
-    hosts = serving(api_keys=AB)
-    state = hosts.drive(hosts.state(plan_rollout(hosts.cluster(api_keys=A, extra_args=[BAD]))))
+@pytest.mark.parametrize("more", [{}, {"gateway_max_body_mib": 9}, {"replicas": 4}, {"api_key": None}])
+def test_a_key_is_revoked_first_and_stays_so_when_the_launch_is_rolled_back(more):
+    hosts = serving(api_keys=AB, api_key="shared")
+    state = hosts.drive(hosts.state(plan_rollout(hosts.cluster(api_keys=A, extra_args=[BAD], **more))))
     assert (state.batch_number, bool(state.undo)) == (1, True)
     assert ("key-of-a" in hosts["n1"].disk[OWNERS_FILE], anywhere(hosts, "key-of-b")) == (True, False)
 
 
-def test_a_rollback_that_would_let_nobody_in_is_refused():
-    hosts = serving(api_keys=A)
-    hosts.apply(api_keys=None)
-    assert not anywhere(hosts, "key-of-a")
-    with pytest.raises(rollback.RefusedError, match="Put the keys in the inventory"):
+@pytest.mark.parametrize(
+    ("history", "said"),
+    [
+        ([{"api_keys": A}, {}], "would lack k3prov_api_keys"),
+        ([{}, {"api_keys": AB}, {"api_keys": A}], "anyone would get in"),
+        ([{"api_key": "key-of-b"}, {"api_keys": AB}, {"api_keys": A}], "another k3prov_api_key"),
+    ],
+)
+def test_a_rollback_that_would_change_who_gets_in_is_refused(history, said):
+    hosts = Hosts(4, replicas=2)
+    for settings in history:
+        hosts.apply(**settings)
+    with pytest.raises(rollback.RefusedError, match=said):
+        rollback.roll_back(hosts.snapshots(), None, 60)
+
+
+def test_the_keys_move_with_the_gateway():
+    hosts = serving(4, {"vllm": ALL, "router": ["n1"]}, api_keys=A, api_key="shared")
+    hosts.groups = {"vllm": ALL, "router": ["n2"]}
+    hosts.apply()
+    assert [OWNERS_FILE in hosts[host].disk for host in ("n1", "n2")] == [False, True]
+    with pytest.raises(rollback.RefusedError, match="on n1 that would lack"):
         rollback.roll_back(hosts.snapshots(), None, 60)
 
 
