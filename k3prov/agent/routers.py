@@ -46,9 +46,8 @@ def _change_haproxy(leave: list[str], join: list[str], may_add: bool) -> bool:
             if engine.url in (*leave, *join):
                 haproxy.set_drained(engine, engine.url in leave)
         after = {engine.url: engine.drained for engine in haproxy.engines()}
-        _require(
-            {url for url in leave if not after.get(url, True)} | {u for u in join if after.get(u, may_add)}
-        )
+        still_in = {url for url in leave if not after.get(url, True)}
+        _require(still_in | {url for url in join if after.get(url, may_add)})
         return after != before
     return False
 

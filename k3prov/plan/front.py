@@ -34,9 +34,8 @@ def add_front(
     first = entries[0]
     entry = next(hosts[first][name] for name in (*paths.PROXIES[::-1], "vllm") if name in hosts[first])
     address = settings.virtual_address or entry.bound or site.nodes[first].address
-    return first, ports.url(
-        address, entry.http_port or servers[0].port, bool(settings.tls_certificate)
-    ) + "/v1"
+    url = ports.url(address, entry.http_port or servers[0].port, bool(settings.tls_certificate))
+    return first, f"{url}/v1"
 
 
 def _add_routers(

@@ -6,7 +6,7 @@ import pytest
 
 from tests import lab
 from tests.in_lab.real_vllm import ONE_PROCESS, metrics, total, vllm_inventory
-from tests.in_lab.recovering import note, reaches
+from tests.in_lab.recovering import eventually, note, reaches
 from tests.in_lab.support import booted
 from tests.plan.gateway.outside import ask
 from tests.support import k3prov_json
@@ -48,6 +48,20 @@ def test_decode_answers_from_the_cache_that_prefill_made(rust, tmp_path):
         assert size > 0 or rust
         unkeyed = f"curl -s -o /dev/null -w '%{{http_code}}' 127.0.0.1:{DECODE_PORT}/v1/models"
         assert decode.run(unkeyed).stdout == "401"
+
+        # A drain waits for this, and would otherwise last until its timeout.
+        prefill = cluster.host("n1")
+        eventually(lambda: total(metrics(prefill, 8001), "vllm:kv_cache_usage_perc") == 0, [prefill], 30)
+        question = [{"role": "user", "content": PROMPT}]
+        bodies = {"chat/completions": {"messages": question, "max_tokens": 4}}
+        if not rust:
+            bodies["messages"] = bodies["chat/completions"]
+            bodies["responses"] = {"input": question, "max_output_tokens": 16}
+        for route, fields in bodies.items():
+            before = transferred(decode)[0]
+            salt = {"cache_salt": route.replace("/", "-")}  # or decode has the prompt from the route before
+            status, text = ask(f"{endpoint}/{route}", KEY, "POST", {"model": lab.MODEL_ID} | fields | salt)
+            assert (status, transferred(decode)[0] - before > 300) == (200, True), (route, text)
 
         reaches("serving", cluster.hosts, restarts=0)
         assert [note(host)["waiting"] for host in cluster.hosts] == ["", ""]

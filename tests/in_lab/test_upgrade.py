@@ -17,7 +17,7 @@ from tests.shared import ROOT
 from tests.support import k3prov, k3prov_json, run
 
 pytestmark = pytest.mark.slow
-EARLIER = os.environ.get("K3PROV_UPGRADE_FROM", "0851f87")
+EARLIER = os.environ.get("K3PROV_UPGRADE_FROM", "298ddbe")
 KEY = "s3cr3t-key"
 HEADS = ("n1", "n3")
 # Two engines of two hosts each, behind the router and the gateway.
@@ -29,13 +29,12 @@ SERVICES = {
 }
 
 
-@pytest.fixture(scope="module")
-def earlier(tmp_path_factory):
-    """Runs the earlier release's CLI, with its own playbooks and plugins."""
-    folder = tmp_path_factory.mktemp("earlier")
-    archive = subprocess.run(["git", "archive", EARLIER], cwd=ROOT, capture_output=True)
+def release(commit, folder):
+    """Runs an earlier release's CLI, with its own playbooks and plugins."""
+    folder.mkdir()
+    archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True)
     if archive.returncode:
-        pytest.skip(f"needs {EARLIER} in Git's history: {archive.stderr.decode().strip()}")
+        pytest.skip(f"needs {commit} in Git's history: {archive.stderr.decode().strip()}")
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
     env = {"PYTHONPATH": f"{folder}:{folder}/playbooks/collections"}
     imported = run(sys.executable, "-P", "-c", "import k3prov; print(k3prov.__file__)", env=env).stdout
@@ -44,7 +43,7 @@ def earlier(tmp_path_factory):
 
 
 @pytest.fixture
-def cluster(earlier):
+def cluster():
     with booted("docker", "podman", "podman", "podman", images=("standin", "router", "gateway")) as hosts:
         yield hosts
 
@@ -70,11 +69,9 @@ def assert_serving(cluster):
     assert "Paris" in chat(endpoint(cluster), KEY)
 
 
-def test_an_apply_restarts_only_the_router_and_a_rollback_restores_the_earlier_one(
-    earlier, cluster, tmp_path
-):
+def test_an_apply_restarts_only_the_router_and_a_rollback_restores_the_earlier_one(cluster, tmp_path):
     inventory = standin_inventory(cluster, tmp_path, api_key=KEY, watchdog_interval=2, **ROUTED)
-    earlier("apply", "-i", inventory)
+    release(EARLIER, tmp_path / "earlier")("apply", "-i", inventory)
     original, before = checksums(cluster), invocations(cluster)
 
     assert k3prov_json("apply", "-i", inventory, "--yes")["interrupts"] == ["router on n1"]
@@ -103,3 +100,17 @@ def test_an_apply_restarts_only_the_router_and_a_rollback_restores_the_earlier_o
     signal(cluster.host("n4"), "KILL")
     reaches("serving", [cluster.host("n3")], restarts=1)
     assert restarted_since(before, cluster) == {("n3", "vllm"), ("n4", "vllm")}
+
+
+def test_the_first_release_moves_to_the_new_front_with_one_rolling_restart(cluster, tmp_path):
+    inventory = standin_inventory(cluster, tmp_path, api_key=KEY, watchdog_interval=2, **ROUTED)
+    release("0851f87", tmp_path / "first")("apply", "-i", inventory)
+    before = invocations(cluster)
+    assert k3prov_json("apply", "-i", inventory, "--yes")["engines"] == ["engine-1", "engine-2"]
+    starts = [
+        host.run("journalctl -u k3prov-vllm -o cat | grep -c '^Started'").stdout for host in cluster.hosts
+    ]
+    assert (starts, ("n1", "firewall") in restarted_since(before, cluster)) == (["2\n"] * 4, False)
+    assert_serving(cluster)
+    assert workers(cluster) == 2
+    assert not k3prov_json("apply", "-i", inventory)["changed"]

@@ -135,9 +135,11 @@ def _routing(
         join = [
             url for url in new if routers.address_of(url) in launched or (list_changed and url not in old)
         ]
-        if "router" in diff.stop and BALANCER not in deployed.units.keys() - set(diff.stop):
+        mode = routers.mode(deployed.files)
+        if "router" in diff.stop and BALANCER in deployed.units and BALANCER not in diff.stop:
+            mode = "haproxy"  # only that keeps its list
+        elif "router" in diff.stop:
             join = []  # it starts with them
         if leave or join:
-            mode = "haproxy" if "router" in diff.stop and join else routers.mode(deployed.files)
             updates[host] = RouterUpdate(deployed.state.address, entry.http_port, (*leave,), (*join,), mode)
     return updates

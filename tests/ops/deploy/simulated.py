@@ -69,6 +69,8 @@ class Host:
             text = self.disk.get(paths.unit_file(name), "")
             if verb == "stop":
                 self.running.pop(name, None)
+            elif verb == "reload" and name == "router":
+                self.workers = set(routers.workers(self.disk))
             elif verb == "start" and name not in self.running:
                 self.starts.append(name)
                 if BAD not in text:
