@@ -165,6 +165,7 @@ class Fault:
     hosts: int = 2
     healthy: Callable = nothing  # done to every host first
     settings: dict = field(default_factory=dict)
+    groups: dict | None = None
 
     def machines(self):
         """The last one is the broken one."""
@@ -175,7 +176,7 @@ class Fault:
         return hosts
 
     def cluster(self):
-        return cluster_of(self.machines(), **({"hardware": self.hardware} | self.settings))
+        return cluster_of(self.machines(), self.groups, **({"hardware": self.hardware} | self.settings))
 
     def __str__(self):
         return f"{self.id}: {self.found}"
@@ -229,6 +230,15 @@ FAULTS = [
         "net.ports", "nginx (pid 7)", answers(m.LISTENERS, 'LISTEN 0 5 *:8000 *:* (("nginx",pid=7'), **_AMD
     ),
     Fault("net.firewall", "no nft", lacks(m.NFT), "b300", settings={"replicas": 2, "api_key": "s3cr3t"}),
+    Fault(
+        "net.virtual_address",
+        "no keepalived",
+        lacks(m.KEEPALIVED),
+        "b300",
+        healthy=answers(m.KEEPALIVED, "Keepalived v2.2.7"),
+        settings={"replicas": 2, "virtual_address": "192.0.2.200", "api_key": "s3cr3t"},
+        groups={"vllm": ["n1", "n2"], "router": ["n1", "n2"]},
+    ),
     Fault("net.firewall_rules", "ufw's default for incoming traffic blocks TCP 32768-60999", ufw()),
     Fault(
         "net.firewall_rules", "TCP 8873 from n1", ufw("-p tcp --dport 29000:61000 -j ACCEPT"), status="warn"

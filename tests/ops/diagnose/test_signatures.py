@@ -54,6 +54,7 @@ LINES = {
     "remote-code": "ValueError: Please pass the argument `trust_remote_code=True` to allow custom code to be run.",
     "missing-library": "ModuleNotFoundError: No module named 'deep_ep'",
     "invalid-setting": "  Value error, max_num_batched_tokens (1) is smaller than max_model_len (2).",
+    "balancer-cannot-start": "[ALERT]    (7) : config : Fatal errors found in configuration.",
     "gateway-configuration": 'nginx: [emerg] cannot load certificate "/etc/k3prov/tls.crt"',
     "k3-degenerate-after-long-prompt": "restarting: n1: answers with noise: '!!!!'",
     "engine-hung": "restarting: n1: is hung: with a request waiting, it made no progress in 120 s",

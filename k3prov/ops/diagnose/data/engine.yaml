@@ -85,8 +85,7 @@ gateway-configuration:
   fix: The line names the file. Correct the certificate or key in the inventory, and apply again.
   source: the messages of nginx
 balancer-cannot-start:
-  phrases: ["[ALERT]"]
-  pattern: 'cannot bind socket|Fatal errors found in configuration'
+  phrases: ["Fatal errors found in configuration", "Some protocols failed to start their listeners"]
   cause: HAProxy cannot take its port, or refuses its configuration.
   fix: Run k3prov check for the ports. An image in k3prov_balancer_image needs HAProxy 2.6 or newer.
   source: the messages of HAProxy

@@ -8,8 +8,8 @@ from k3prov.facts.pins import Pins, pins_file
 from k3prov.ops.stage.image import pending, pins_in_use, summary
 from k3prov.ops.stage.image.calls import ImageStagingError
 from k3prov.ops.stage.image.resolve import login_for
+from k3prov.plan.balancer import IMAGE as ROUTER_IMAGE
 from k3prov.plan.cluster import build_cluster, current_pins
-from k3prov.plan.images import ROUTER_IMAGE
 from k3prov.render.container import container_argv
 from tests.ops.deploy.support import deploy
 from tests.ops.stage.image.fleet import IMAGE, Fleet, digest, image_id
