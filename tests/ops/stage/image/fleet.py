@@ -39,7 +39,7 @@ class Fleet:
         self.log = []
 
     def push(self, build, image=IMAGE):
-        self.tags[image] = build
+        self.tags[normalized_name(image)] = build
         self.builds.add(build)
 
     def put(self, host, name, own):
