@@ -99,8 +99,8 @@ class ImageSettings:
 @dataclass(frozen=True, kw_only=True)
 class RecoverySettings:
     watchdog: bool = variable(True, "cluster", values.boolean)
-    """false removes the watchdog. Nothing then restarts a rank, or a frozen router or gateway, and at boot
-    each rank starts by itself."""
+    """false removes the watchdog. Nothing then restarts a rank, and at boot each rank starts by itself.
+    Frozen engines stay in the rotation, and frozen routers and gateways are not restarted."""
     watchdog_template: str | None = controller_file("cluster")
     """A Jinja file that replaces the role vllm's `watchdog.j2`, the watchdog's systemd unit."""
     watchdog_port: int = variable(29700, "cluster", _PORT)

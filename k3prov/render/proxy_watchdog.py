@@ -31,7 +31,7 @@ def proxy_watchdog_files(cluster: Cluster, host: str) -> dict[str, str]:
         restarts=settings.watchdog,
         model=cluster.planned()[1].served_model,
         secrets=paths.SECRETS,
-        stall=settings.rotation_stall,
+        stall=settings.rotation_stall if settings.watchdog else 0,
         usage=paths.KEY_USAGE if has_api_key(cluster.inventory) else None,
         down_file=DOWN_FILE if settings.virtual_address else None,
     )

@@ -43,7 +43,7 @@ def test_on_bare_hosts_the_playbook_asks_nothing_and_leaves_nothing(cluster, tmp
 
 
 def test_conversations_are_replayed_and_their_hit_rate_is_read_from_the_engine(cluster, tmp_path):
-    inventory = inventory_of(cluster, tmp_path, api_key=KEY, group="prefix_cache")
+    inventory = inventory_of(cluster, tmp_path, api_keys={"team": KEY}, group="prefix_cache")
     chat = ("capacity", "-i", inventory, "--max-model-len", "2K", "--workload", "chat", "--turns", "4")
     old_image = json.dumps({"k3prov_extra_env": {"STANDIN_NO_RUST_BENCH": "1"}})
     assert "no multi-turn load generator" in k3prov_json(*chat, "-e", old_image, expect=1)["error"]

@@ -36,7 +36,8 @@ class SavedRevision:
             for path in self.secrets
             if not path.startswith(paths.NAMED_KEYS)
         }
-        readers |= dict.fromkeys(keys.NAMED_KEY_FILES if "gateway" in units else (), ("gateway",))
+        if keys.OWNERS_FILE in self.files.get(nginx.CONFIG_FILE, ""):
+            readers |= dict.fromkeys(keys.NAMED_KEY_FILES, ("gateway",))
         return HostTarget(self.files, readers, tuple(path for path, same in self.secrets.items() if not same))
 
 

@@ -290,8 +290,9 @@ argument_specs:
           type: raw
           default: false
         k3prov_watchdog:
-          description: false removes the watchdog. Nothing then restarts a rank, or a frozen router or gateway,
-            and at boot each rank starts by itself. Boolean. The same on all hosts.
+          description: false removes the watchdog. Nothing then restarts a rank, and at boot each rank starts by
+            itself. Frozen engines stay in the rotation, and frozen routers and gateways are not restarted. Boolean.
+            The same on all hosts.
           type: raw
           default: true
         k3prov_watchdog_template:
