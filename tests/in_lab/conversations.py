@@ -5,7 +5,7 @@ import re
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from statistics import median
+from statistics import mean
 from typing import NamedTuple
 
 from openai import OpenAI
@@ -23,15 +23,20 @@ class Replay(NamedTuple):
     busiest: float  # the largest share of the requests that one engine took
     hits: float  # prompt tokens, by vLLM's counters, as are the queries
     queries: float
-    follow_up_ttft_s: float  # the median
+    follow_up_ttft_s: float  # the mean
 
 
 def replay(cluster, endpoint, key, seed):
     """With no header that names a conversation. Each engine must log requests, by --enable-log-requests."""
     client = OpenAI(base_url=endpoint, api_key=key, max_retries=0)
     before = _counters(cluster)
+    clients = [_converse(client, f"{seed}-{number}") for number in range(CONVERSATIONS)]
+    conversations, chance = [[] for _ in clients], random.Random(seed)
     with ThreadPoolExecutor(AT_ONCE) as pool:
-        conversations = list(pool.map(lambda n: _converse(client, f"{seed}-{n}"), range(CONVERSATIONS)))
+        for _ in range(TURNS):
+            # In a fixed order, round robin would keep the conversations by accident.
+            order = chance.sample(range(CONVERSATIONS), CONVERSATIONS)
+            list(pool.map(lambda number: conversations[number].append(next(clients[number])), order))
     logs = {host.name: host.run("journalctl -u k3prov-vllm -o cat").stdout for host in cluster.hosts}
     ids = {host: set(re.findall(r"chatcmpl-\w+", log)) for host, log in logs.items()}
     engines = [
@@ -45,7 +50,7 @@ def replay(cluster, endpoint, key, seed):
         max(shares.values()) / shares.total(),
         hits,
         queries,
-        median(seconds for turns in conversations for _, seconds in turns[1:]),
+        mean(seconds for turns in conversations for _, seconds in turns[1:]),
     )
 
 
@@ -55,8 +60,8 @@ def _counters(cluster):
 
 
 def _converse(client, seed):
-    """The id of each turn's answer, and the seconds to its first token."""
-    chance, turns = random.Random(seed), []
+    """Yields the id of each turn's answer, and the seconds to its first token."""
+    chance = random.Random(seed)
     messages = [{"role": "system", "content": "You are a careful agent."}]
     for turn in range(TURNS):
         words = chance.choices(_WORDS, k=40 if turn else _OPENING_WORDS)
@@ -67,5 +72,4 @@ def _converse(client, seed):
             first = first or time.perf_counter() - began
             text += chunk.choices[0].delta.content or ""
         messages.append({"role": "assistant", "content": text})
-        turns.append((chunk.id, first))
-    return turns
+        yield chunk.id, first

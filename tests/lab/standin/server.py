@@ -39,6 +39,11 @@ class Server(socketserver.ThreadingTCPServer):
         self.frontend = Frontend(options, place)
         self.fault: str | None = None
 
+    def handle_error(self, request: Any, client_address: Any) -> None:
+        """Say nothing of a client that hangs up, as uvicorn does."""
+        if not isinstance(sys.exc_info()[1], ConnectionError):
+            super().handle_error(request, client_address)
+
     def serve(self, engine: Head | Follower, side_channel: SideChannel | None) -> None:
         """Answer requests until the process ends."""
         self.engine, self.side_channel = engine, side_channel
