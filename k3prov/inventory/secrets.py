@@ -91,7 +91,7 @@ def client_key(owners: Iterable[api_keys.KeyOwner], secrets: Mapping[str, str]) 
     """The key for requests from anywhere else. One without limits comes first."""
     usable = (owner for owner in owners if not owner.metrics_only)
     first = min(usable, key=lambda o: bool(o.requests_per_minute or o.max_concurrent), default=None)
-    return secrets.get(API_KEY) or (first and secrets[NAMED_KEY + first.name])
+    return secrets.get(API_KEY) or (secrets[NAMED_KEY + first.name] if first else None)
 
 
 def escape_for_header(key: str) -> str:

@@ -26,7 +26,7 @@ class Replay(NamedTuple):
     follow_up_ttft_s: float  # the mean
 
 
-def replay(cluster, endpoint, key, seed):
+def replay(cluster, endpoint: str, key: str, seed: str) -> Replay:
     """With no header that names a conversation. Each engine must log requests, by --enable-log-requests."""
     client = OpenAI(base_url=endpoint, api_key=key, max_retries=0)
     before = _counters(cluster)
