@@ -1,6 +1,7 @@
 """Inventories that deploy real vLLM on lab hosts, and ways to read its metrics."""
 
 import re
+from pathlib import Path
 
 from tests import lab
 from tests.support import write_inventory
@@ -11,7 +12,7 @@ FLOAT32 = ["--dtype", "float32"]
 ONE_PROCESS = {"VLLM_ENABLE_V1_MULTIPROCESSING": 0}
 
 
-def vllm_inventory(cluster, folder, groups=None, arguments=None, **settings):
+def vllm_inventory(cluster, folder, groups=None, arguments=None, **settings) -> Path:
     """`arguments` has the further flags of each host, by its name."""
     hosts = {
         host.name: host.variables | {"k3prov_extra_args": FLOAT32 + (arguments or {}).get(host.name, [])}
