@@ -52,6 +52,7 @@ TOPICS = [
     ),
     (settings.RecoverySettings, "The watchdog", "[monitoring](../guides/monitoring.md)"),
     (settings.Options, "Command flags", "[commands](commands.md)"),
+    (settings.MaintenanceOptions, "Flags for maintenance", "[the runbook](../guides/runbook.md)"),
     (settings.SmokeOptions, "Flags of smoke", "[testing the answers](../guides/smoke.md)"),
     (settings.CapacityOptions, "Flags of capacity", "[measuring capacity](../guides/capacity.md)"),
     (settings.LogOptions, "Flags of logs", "[troubleshooting](../guides/troubleshooting.md)"),

@@ -17,6 +17,13 @@ CHECK_ROLES = ("host", "nvidia", "rocm", "rdma", "container_runtime")
 
 limit = click.option("--limit", "-l", metavar="PATTERN", help="Only these hosts.")
 engine = click.option("--engine", "only_engine", metavar="NAME", help="Only this engine.")
+dry_run = click.option("--check", is_flag=True, help="Show what would change, and change nothing.")
+allow_outage = click.option("--allow-outage", is_flag=True, help="Stop an engine though no other serves.")
+drain_timeout = click.option(
+    "--drain-timeout", metavar="SECONDS", help="Wait this long for requests.  [default: 600]"
+)
+take_over = click.option("--take-over", is_flag=True, help="Take the lock from a run that was killed.")
+message = click.option("--message", "-m", metavar="TEXT", help="Why, for `k3prov history`.")
 
 _COMMON = (
     click.option("--strategy", metavar="NAME", help="Override k3prov_strategy."),

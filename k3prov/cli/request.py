@@ -43,7 +43,8 @@ class Request:
 def make_request(params: Mapping[str, Any]) -> Request:
     if len(params["inventory"]) > 1:
         raise InputError("--inventory is given more than once. To join several, put them in one folder.")
-    for name, flag in (("only_engine", "--engine"), ("limit", "--limit"), ("out", "--out")):
+    selectors = {"only_engine": "--engine", "limit": "--limit", "only_hosts": "--limit", "canary": "--canary"}
+    for name, flag in (selectors | {"out": "--out"}).items():
         # As from a shell variable that is not set. It must not select everything.
         if params.get(name) is not None and not params[name].strip():
             raise InputError(f"{flag} is empty.")

@@ -16,6 +16,9 @@ NAMED_KEYS = f"{SECRET_FILES}/named-keys."
 INTERNAL_KEY_FILE = f"{NAMED_KEYS}env"  # for k3prov's own requests to this host's gateway
 STATE_DIR = "/var/lib/k3prov"  # state files; the probe reads every NAME.json here
 KEY_USAGE = f"{STATE_DIR}/gateway/usage.json"  # it names the keys' owners, so no recording has it
+# Both are lines of JSON, as agent/events.py writes them. They name people, so no recording has them.
+CHANGE_LOG = f"{STATE_DIR}/history/changes.jsonl"
+RESTART_LOG = f"{STATE_DIR}/history/restarts.jsonl"
 RUN_DIR = "/run/k3prov"
 UNITS = "/etc/systemd/system"
 EVICT_PROGRAM = f"{CONFIG}/vllm.d/evict_page_cache.py"  # it runs before a start, so no change needs a restart

@@ -201,7 +201,7 @@ def _read_values(kind: type[_Values], host: str, variables: Variables) -> _Value
     for field in fields(kind):
         value = variables.get(PREFIX + field.name)
         # An empty value means the default, but empty features means none, and an empty engine is an error.
-        if value is None or (value == "" and field.name not in ("features", "only_engine")):
+        if value is None or (value == "" and field.name not in ("features", "only_engine", "only_hosts")):
             continue
         try:
             parsed[field.name] = field.metadata["read"](value)

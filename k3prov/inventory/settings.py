@@ -152,7 +152,8 @@ class Settings(AccessSettings, CloudVariables, ImageSettings, RecoverySettings, 
     """One host's variables, without the prefix. None means unset."""
 
     name: str | None = variable(None, "cluster", NAME)
-    """The deployment's name in Prometheus. Default: the inventory's."""
+    """The deployment's name. Its hosts store it, and refuse an inventory with another name or none. It is
+    also a label in Prometheus. Default: none, and in Prometheus the inventory's."""
     recipe: str = variable("kimi-k3", "cluster", values.line)
     """`kimi-k3`, `kimi-k3-release`, `kimi-k3-stable`, or the path of a file in the vLLM recipes format."""
     variant: str = variable("default", "cluster", values.line)
@@ -296,8 +297,30 @@ class LogOptions:
     """Keep printing new lines. Each host occupies a fork, so pass `--forks` for more than 5 hosts."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class MaintenanceOptions:
+    only_hosts: str | None = variable(None, "cluster", values.line)
+    """The hosts to drain or resume, as a pattern. Ansible's own `--limit` would hide the routers."""
+    reason: str | None = variable(None, "cluster", values.line)
+    """Why the hosts are drained. `status` and `history` show it."""
+    message: str | None = variable(None, "cluster", values.line)
+    """Why this change is made. `history` shows it."""
+    allow_outage: bool = variable(False, "cluster", values.boolean)
+    """Stop an engine although the others of its pool take no requests."""
+    canary: int | None = variable(None, "cluster", values.integer(1, 10_000))
+    """Change this many engines, and stop. Default: all."""
+    use_spares: bool = variable(False, "cluster", values.boolean)
+    """Put healthy spares in place of dead or drained hosts."""
+    rolling: bool = variable(False, "cluster", values.boolean)
+    """Drain, repair and resume the serving engines, one at a time."""
+    purge: bool = variable(False, "cluster", values.boolean)
+    """Also remove all else that k3prov put on the hosts, except the weights."""
+    confirm: bool = variable(False, "cluster", values.boolean)
+    """`down` needs `k3prov_yes` to stop what serves. The CLI sets it on a terminal."""
+
+
 @dataclass(frozen=True)
-class Options(CapacityOptions, LogOptions, SmokeOptions):
+class Options(CapacityOptions, LogOptions, MaintenanceOptions, SmokeOptions):
     """The commands' flags, which ansible-playbook takes as variables."""
 
     out: str | None = variable(None, "cluster", values.line)

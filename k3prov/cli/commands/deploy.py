@@ -1,5 +1,6 @@
 """The commands that start and stop engines."""
 
+import sys
 from typing import Any
 
 import click
@@ -8,11 +9,13 @@ from k3prov.cli import options
 
 _ROLLOUT_OPTIONS = (
     options.engine,
-    click.option("--check", is_flag=True, help="Show what would change, and change nothing."),
+    options.dry_run,
     click.option("--diff", is_flag=True, help="Show how each file changes."),
     click.option("--yes", "-y", is_flag=True, help="Restart a serving engine without asking."),
-    click.option("--drain-timeout", metavar="SECONDS", help="Wait this long for requests.  [default: 600]"),
-    click.option("--take-over", is_flag=True, help="Take the lock from a run that was killed."),
+    options.allow_outage,
+    options.drain_timeout,
+    options.take_over,
+    options.message,
 )
 
 
@@ -26,6 +29,8 @@ def _rollout_options(command: options.Command) -> options.Command:
 @_rollout_options
 @options.tags("preflight", *options.CHECK_ROLES, "stage", "launch")
 @click.option("--upgrade", is_flag=True, help="Look up the image's tag and the weights' branch again.")
+@click.option("--canary", metavar="N", help="Change N engines, and stop. The next apply goes on.")
+@click.option("--use-spares", is_flag=True, help="Put healthy spares in place of dead or drained hosts.")
 @click.option("--no-rollback", is_flag=True, help="Do not roll back a launch that fails.")
 @click.option("--out", metavar="DIR", help="Also save each host's files here. Recorded hosts: k3prov-out.")
 def apply(**params: Any) -> None:
@@ -51,10 +56,13 @@ def rollback(**params: Any) -> None:
 @options.common
 @options.engine
 @click.option("--check", is_flag=True, help="Show what would be removed, and change nothing.")
-@click.option("--yes", "-y", is_flag=True, hidden=True)
+@click.option("--purge", is_flag=True, help="Also remove all else of k3prov's, except the weights.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask, even on a terminal.")
+@options.drain_timeout
+@options.message
 def down(**params: Any) -> None:
     """Stop and remove the services. Weights and images stay."""
-    options.run("down", **params)
+    options.run("down", **params, confirm=sys.stdin.isatty() and not params["as_json"])
 
 
 COMMANDS: tuple[click.Command, ...] = (apply, restart, rollback, down)

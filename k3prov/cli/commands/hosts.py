@@ -47,6 +47,7 @@ def record(**params: Any) -> None:
 @options.tags(*options.CHECK_ROLES)
 @click.option("--drivers", is_flag=True, help="Also install the GPU driver and its related packages.")
 @click.option("--reboot", is_flag=True, help="Reboot the hosts that need it.")
+@click.option("--rolling", is_flag=True, help="Drain, repair and resume serving engines, one at a time.")
 @click.option("--check", is_flag=True, help="List the repairs, and change nothing.")
 @click.option("--yes", "-y", is_flag=True, help="Go ahead without asking.")
 def prepare(**params: Any) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from k3prov.common import paths
-from k3prov.facts.history import is_confirmed, read_history
+from k3prov.facts.history import read_history
 from k3prov.ops.deploy.current import CurrentState
 from k3prov.ops.deploy.diff import HostDiff, HostTarget, action_needed, diff_host, is_engine_service
 from k3prov.plan.gateway.keys import KEY_FILE, OWNERS_FILE
@@ -107,13 +107,13 @@ def group_services(current: CurrentState, change: RequestedChange, together: boo
     not_serving = {
         host: services for group in engines if not interrupts(group) for host, services in group.items()
     }
-    # An engine with an unfinished change may be off the routers' lists, so no other may stop before it.
+    # An engine that may get no requests goes first, since no other may stop before it.
     # One that is only removed goes last, when the remaining ones have been verified.
     serving = sorted(
         filter(interrupts, engines),
         key=lambda group: (
             not any(map(runs_engine, group)),
-            all(is_confirmed(current.hosts[h]) for h in group),
+            all(map(current.is_dependable, group)),
         ),
     )
     grouped = {host for group in engines for host in group}

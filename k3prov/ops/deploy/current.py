@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from k3prov.common import paths
 from k3prov.common.text import engine_title
 from k3prov.facts.deployed import Deployed, Unit
+from k3prov.facts.history import is_confirmed
 from k3prov.facts.state import parse_state
 from k3prov.ops.deploy.diff import HostDiff, is_engine_service
 
@@ -47,6 +48,10 @@ class CurrentState:
         units = self.hosts[host].units
         up = self.serves(host) if "vllm" in units else any(self.is_up(host, name) for name in units)
         return up and all(peer in self.answering for peer in self.peers(host))
+
+    def is_dependable(self, host: str) -> bool:
+        """Whether this host's engine can be relied on while another is stopped."""
+        return is_confirmed(self.hosts[host])
 
     def interrupted_by(self, diffs: Mapping[str, HostDiff]) -> tuple[str, ...]:
         interrupted = {}

@@ -9,8 +9,9 @@ argument_specs:
     options:
       <<: &settings
         k3prov_name:
-          description: 'The deployment''s name in Prometheus. Default: the inventory''s. A name of letters, digits,
-            ''_'', ''.'' and ''-''. The same on all hosts.'
+          description: 'The deployment''s name. Its hosts store it, and refuse an inventory with another name or
+            none. It is also a label in Prometheus. Default: none, and in Prometheus the inventory''s. A name of
+            letters, digits, ''_'', ''.'' and ''-''. The same on all hosts.'
           type: str
         k3prov_recipe:
           description: C(kimi-k3), C(kimi-k3-release), C(kimi-k3-stable), or the path of a file in the vLLM recipes
@@ -383,6 +384,44 @@ argument_specs:
             The same on all hosts.
           type: raw
           default: 600
+        k3prov_only_hosts:
+          description: The hosts to drain or resume, as a pattern. Ansible's own C(--limit) would hide the routers.
+            One line of text. The same on all hosts.
+          type: str
+        k3prov_reason:
+          description: Why the hosts are drained. C(status) and C(history) show it. One line of text. The same on
+            all hosts.
+          type: str
+        k3prov_message:
+          description: Why this change is made. C(history) shows it. One line of text. The same on all hosts.
+          type: str
+        k3prov_allow_outage:
+          description: Stop an engine although the others of its pool take no requests. Boolean. The same on all
+            hosts.
+          type: raw
+          default: false
+        k3prov_canary:
+          description: 'Change this many engines, and stop. Default: all. Integer from 1 to 10000. The same on all
+            hosts.'
+          type: raw
+        k3prov_use_spares:
+          description: Put healthy spares in place of dead or drained hosts. Boolean. The same on all hosts.
+          type: raw
+          default: false
+        k3prov_rolling:
+          description: Drain, repair and resume the serving engines, one at a time. Boolean. The same on all hosts.
+          type: raw
+          default: false
+        k3prov_purge:
+          description: Also remove all else that k3prov put on the hosts, except the weights. Boolean. The same
+            on all hosts.
+          type: raw
+          default: false
+        k3prov_confirm:
+          description: C(down) needs C(k3prov_yes) to stop what serves. The CLI sets it on a terminal. Boolean.
+            The same on all hosts.
+          type: raw
+          default: false
         k3prov_url:
           description: 'The endpoint to test. C(/v1) is added to a URL with no path. Default: the inventory''s endpoint.
             API URL. The same on all hosts.'
