@@ -86,6 +86,10 @@ class VllmRouter:
             rank["is_healthy"] == (url in join) for url in (*leave, *join) for rank in self._ranks(url)
         )
 
+    def health(self) -> dict[str, bool]:
+        """By URL, whether it sends the engine requests."""
+        return {url: all(rank["is_healthy"] for rank in self._ranks(url)) for url in self._urls()}
+
     def has_delivered(self, url: str) -> bool:
         """Whether the engine has every request that was assigned to it. One that cannot say has."""
         assigned = sum(rank["load"] for rank in self._ranks(url))

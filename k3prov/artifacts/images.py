@@ -8,7 +8,7 @@ from k3prov.facts.images import Image, ImageStore, architecture_of, normalized_n
 from k3prov.facts.pins import Pins
 from k3prov.facts.runtime import Runtime
 from k3prov.inventory.settings import Settings
-from k3prov.plan.cluster import Cluster
+from k3prov.plan.cluster import Cluster, hosts_in_use
 
 
 @dataclass
@@ -71,7 +71,7 @@ def host_images(cluster: Cluster, host: str) -> HostImages | None:
     if not isinstance(facts.deployed, Deployed):
         return None
     store = facts.image_store
-    engine, only_engine = cluster.engines.get(host), cluster.inventory.options.only_engine
+    engine = cluster.engines.get(host)
     return HostImages(
         host,
         runtime.name,
@@ -81,7 +81,7 @@ def host_images(cluster: Cluster, host: str) -> HostImages | None:
         store.engines[runtime.name] if isinstance(store, ImageStore) else (),
         needs=needed_images(cluster, host),
         mirror=cluster.inventory.settings.registry,
-        required=bool(engine and engine.name == only_engine) if only_engine else bool(cluster.services(host)),
+        required=bool(cluster.services(host)) and host in hosts_in_use(cluster),
         engine_image=cluster.services(host)["vllm"].image if engine else None,
     )
 

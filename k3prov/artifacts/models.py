@@ -7,7 +7,7 @@ from typing import NamedTuple
 from k3prov.agent.weights.listing import COMMIT
 from k3prov.agent.weights.location import snapshot_of
 from k3prov.facts.deployed import Deployed
-from k3prov.plan.cluster import Cluster, cached_per_cluster
+from k3prov.plan.cluster import Cluster, cached_per_cluster, hosts_in_use
 from k3prov.plan.configs import parse_json
 from k3prov.plan.model import Service
 
@@ -98,14 +98,14 @@ def _drafts(cluster: Cluster) -> list[Model]:
 
 
 def hosts_to_stage(cluster: Cluster) -> list[str]:
-    """The hosts that this run stages. With --engine, that engine's."""
-    only = cluster.inventory.options.only_engine
+    """The hosts that this run stages. With --engine, that engine's. A drained one waits for `resume`."""
+    in_scope = hosts_in_use(cluster)
     return [
         host
         for host in cluster.inventory.gpu_hosts
         if host in cluster.facts
         and isinstance(cluster.facts[host].deployed, Deployed)
         and not cluster.inventory.recorded
-        and (only is None or (host in cluster.engines and cluster.engines[host].name == only))
+        and host in in_scope
         and models_of(cluster, host)
     ]

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from k3prov.checks import (
+    deployment,
     efa,
     firewall,
     gpu,
@@ -35,6 +36,7 @@ from k3prov.render.port_names import naming_files
 ROLES: dict[str, tuple[Check, ...]] = {
     "host": (
         *host.CHECKS,
+        *deployment.CHECKS,
         *memory.CHECKS,
         *programs.CHECKS,
         *network.CHECKS,
@@ -94,14 +96,13 @@ def preflight_findings(cluster: Cluster, findings: Iterable[Finding], before_app
     if before_apply:
         hosts = {None, *(hosts_in_scope(cluster) if cluster.plan else cluster.inventory.hosts)}
         results = [_for_apply(cluster, finding) for finding in results if finding.host in hosts]
-        results = [finding for finding in results if not _is_left_to_apply(cluster, finding)]
+        results = [finding for finding in results if not is_left_to_apply(cluster, finding)]
     order = {name: index for index, name in enumerate(cluster.inventory.hosts)}
     return sorted(results, key=lambda finding: order.get(finding.host or "", len(order)))
 
 
 def _for_apply(cluster: Cluster, finding: Finding) -> Finding:
-    # A dead host is often swapped into `spare`, and must not keep the others from serving.
-    if finding.host in cluster.inventory.groups.get("spare", ()) and not cluster.services(finding.host or ""):
+    if finding.host and finding.id != deployment.owner.id and _is_passed_over(cluster, finding):
         return replace(finding, status="warn") if finding.status in ("fail", "unknown") else finding
     if cluster.inventory.recorded and finding.host and finding.id in (image_devices.GPUS, image_devices.RDMA):
         return image_devices.replayed(HostContext(finding.host, cluster), finding.id)
@@ -109,7 +110,17 @@ def _for_apply(cluster: Cluster, finding: Finding) -> Finding:
     return replace(finding, status="fail") if needs_root else finding
 
 
-def _is_left_to_apply(cluster: Cluster, finding: Finding) -> bool:
+def _is_passed_over(cluster: Cluster, finding: Finding) -> bool:
+    """A broken host is often drained or moved to `spare`, and must not keep the others from serving."""
+    name = finding.host or ""
+    if name not in cluster.out_of_service:
+        return name in cluster.inventory.groups.get("spare", ()) and not cluster.services(name)
+    routers = [h for h in cluster.inventory.hosts if "router" in cluster.services(h)]
+    has_only_router = name in routers and not any(h in cluster.facts for h in routers)
+    return not has_only_router and finding.id != host.root.id
+
+
+def is_left_to_apply(cluster: Cluster, finding: Finding) -> bool:
     """It checks the image afresh before a launch, and keeps the ports' names itself."""
     if finding.status == "pass" or cluster.inventory.recorded:
         return False

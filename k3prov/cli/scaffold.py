@@ -8,6 +8,7 @@ from pathlib import Path
 from k3prov.cli.locate import ENDINGS
 from k3prov.common.errors import InputError, unknown
 from k3prov.common.templates import collection
+from k3prov.inventory.model import as_deployment_name
 from k3prov.report import DONE, Report
 
 _DEFAULT = "gb300-prod"
@@ -42,7 +43,7 @@ def scaffold(name: str, source: str | None) -> Report:
     try:
         folder.parent.mkdir(exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
-            _copy(collection() / "inventories" / source, Path(scratch, name))
+            _copy(collection() / "inventories" / source, Path(scratch, name), name)
             Path(scratch, name).rename(folder)
     except OSError as error:
         raise InputError(f"Cannot write {folder}: {error.strerror}.") from None
@@ -58,10 +59,11 @@ def scaffold(name: str, source: str | None) -> Report:
     )
 
 
-def _copy(source: Path, target: Path) -> None:
+def _copy(source: Path, target: Path, name: str) -> None:
     """Without the modes, since an installation may be read-only."""
     for file in (path for path in source.rglob("*") if path.is_file()):
         (copy := target / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, copy)
-    with (target / "hosts.yml").open("a", encoding="utf-8") as hosts:
-        hosts.write(_MORE_VARIABLES)
+    text = (target / "hosts.yml").read_text(encoding="utf-8")
+    named = f'  vars:\n    k3prov_name: "{as_deployment_name(name)}"  # the hosts store it, and refuse another inventory\n'
+    (target / "hosts.yml").write_text(text.replace("  vars:\n", named, 1) + _MORE_VARIABLES, encoding="utf-8")

@@ -19,6 +19,8 @@ _AFTER_INTERRUPT = {
     "apply": "Downloads and ranks that were started continue; apply again to finish.",
     "restart": "Ranks that were started keep loading; apply to finish.",
     "rollback": "Ranks that were started keep loading.",
+    "drain": "Drain again to finish, or resume.",
+    "resume": "Ranks that were started keep loading; apply to finish.",
     "stage": "Downloads and copies that were started continue; stage again to follow them.",
     "capacity": "Run it again to resume, or apply to restore the original deployment.",
 }
@@ -50,6 +52,7 @@ def _report(command: str, request: Request, run_dir: Path, params: dict[str, Any
         if not click.confirm("\nGo ahead?", err=True):
             return failure_report("No service was changed.")
         request.variables.append("k3prov_yes: true")
+        request.variables += ["k3prov_allow_outage: true"] if report.document.get("last_engines") else []
         report = run_playbook(command, request, run_dir)
     if not params["as_json"] and report.status != WRONG_INPUT:
         click.echo(err=True)

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,7 +22,10 @@ PROGRESS = (
     CACHE,
 )
 PREFIX_HITS, PREFIX_QUERIES = "vllm:prefix_cache_hits_total", "vllm:prefix_cache_queries_total"
-METRICS = (RUNNING, WAITING, PREFIX_HITS, PREFIX_QUERIES, *PROGRESS)
+FINISHED, HTTP_REQUESTS = "vllm:request_success_total", "http_requests_total"
+FIRST_TOKENS = ("vllm:time_to_first_token_seconds_count", "vllm:time_to_first_token_seconds_sum")
+METRICS = (RUNNING, WAITING, PREFIX_HITS, PREFIX_QUERIES, FINISHED, HTTP_REQUESTS, *FIRST_TOKENS, *PROGRESS)
+_FAILED = re.compile(r'finished_reason="error"|^(?=.*handler="/v1/)(?=.*status="5)')
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,10 @@ class Load:
     kv_cache_usage: float | None  # 0 to 1, of the fullest rank
     prefix_cache_hits: int = 0  # prompt tokens since the launch, as are the queries
     prefix_cache_queries: int = 0
+    requests: int = 0  # that have ended since the launch, with the errors
+    errors: int = 0
+    first_tokens: int = 0
+    first_token_s: float = 0  # the sum over those
 
 
 @dataclass(frozen=True)
@@ -77,17 +85,25 @@ def _answer(reply: Mapping[str, str], secrets: Mapping[str, str]) -> Answer:
 
 def _load(metrics: str) -> Load | None:
     samples: dict[str, list[float]] = {}
+    failed: dict[str, float] = dict.fromkeys((FINISHED, HTTP_REQUESTS), 0)
     for line in metrics.splitlines():
         series, _, value = line.rpartition(" ")
         with suppress(ValueError):
             if math.isfinite(float(value)):
-                samples.setdefault(series.partition("{")[0], []).append(float(value))
+                samples.setdefault(name := series.partition("{")[0], []).append(float(value))
+                if name in failed and _FAILED.search(series):
+                    failed[name] += float(value)
     if RUNNING not in samples:
         return None
     running, waiting, hits, queries = (
         round(sum(samples.get(name, ()))) for name in (RUNNING, WAITING, PREFIX_HITS, PREFIX_QUERIES)
     )
-    return Load(running, waiting, max(samples.get(CACHE, ()), default=None), hits, queries)
+    # A stream that fails has had its 200, and a request that the engine refuses has no finish reason.
+    errors = round(max(failed.values()))
+    requests = round(sum(samples.get(FINISHED, ())) - failed[FINISHED]) + errors
+    first_tokens, seconds = (sum(samples.get(name, ())) for name in FIRST_TOKENS)
+    cache = max(samples.get(CACHE, ()), default=None)
+    return Load(running, waiting, cache, hits, queries, requests, errors, round(first_tokens), seconds)
 
 
 def _workers(listing: str) -> dict[str, bool] | None:

@@ -1,5 +1,7 @@
 """What is deployed on a host: its files, its units' states and its processes."""
 
+import json
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
@@ -7,6 +9,10 @@ from k3prov.common import paths
 from k3prov.facts import manifest
 from k3prov.facts.recording import ReadError, Recording
 from k3prov.facts.state import DeploymentRecord, parse_state
+
+# Among a recording's files, though no host has it: see `needs_saved_state`.
+SAVED_STATE = f"{paths.DEPLOYMENT_FILE}.saved"
+_REWRITTEN = ("cluster", "launches")
 
 
 @dataclass(frozen=True)
@@ -27,6 +33,19 @@ class Deployed:
     units: dict[str, Unit]  # by service
     state: DeploymentRecord | None
     state_files: dict[str, str] = field(default_factory=dict)  # NAME.json in /var/lib/k3prov, by NAME
+    saved_state: str = ""  # in place of a damaged deployment.json, the last good revision's
+
+    @property
+    def stored_state(self) -> DeploymentRecord | None:
+        """With the hosts' names as they were when it was written."""
+        return parse_state(self.files.get(paths.DEPLOYMENT_FILE, "")) or parse_state(self.saved_state)
+
+    @property
+    def damaged(self) -> tuple[str, ...]:
+        """The paths of the state files that cannot be read, of those that apply writes again."""
+        lost = self.units and not parse_state(self.files.get(paths.DEPLOYMENT_FILE, ""))
+        names = (name for name in _REWRITTEN if not _is_object(self.state_files.get(name, "{}")))
+        return (*([paths.DEPLOYMENT_FILE] if lost else ()), *(f"{paths.STATE_DIR}/{n}.json" for n in names))
 
     def unit(self, service: str) -> Unit:
         return self.units.get(service, Unit())
@@ -57,10 +76,10 @@ def read_deployed(recording: Recording) -> Deployed:
         service = paths.service_of(properties["Id"])
         if service in units or unit.active_state != "inactive":
             units[service] = unit
-    state = None
     if paths.DEPLOYMENT_FILE in recording.files:
         files[paths.DEPLOYMENT_FILE] = recording.file(paths.DEPLOYMENT_FILE)
-        state = parse_state(files[paths.DEPLOYMENT_FILE])
+    saved = recording.value(SAVED_STATE) or ""
+    state = parse_state(files.get(paths.DEPLOYMENT_FILE, "")) or parse_state(saved)
     files |= {path: recording.file(path) for path in _matching(recording, f"{paths.service_folder('*')}/*")}
     if (recording.value(paths.NAMING_RULE) or "").startswith(paths.NAMING_RULE_MARK):
         files[paths.NAMING_RULE] = recording.file(paths.NAMING_RULE)
@@ -69,7 +88,27 @@ def read_deployed(recording: Recording) -> Deployed:
         for path in _matching(recording, f"{paths.STATE_DIR}/*.json")
         if isinstance(text := recording.files[path], str)
     }
-    return Deployed(files, units, state, state_files)
+    return Deployed(files, units, state, state_files, saved)
+
+
+def needs_saved_state(recording: Recording) -> bool:
+    """Whether deployment.json is damaged or missing. The saved revisions have a copy, which root can read."""
+    has_units = any(name.startswith("k3prov-") for name in recording.children(paths.UNITS))
+    return has_units and not _is_object(recording.value(paths.DEPLOYMENT_FILE) or "")
+
+
+def saved_state(recording: Recording, revisions: Iterable[Mapping[str, str]]) -> str:
+    """deployment.json from the newest of these revisions that has the units which the host has now."""
+    units = {path: recording.files[path] for path in _matching(recording, paths.unit_file("*"))}
+    same = [files for files in revisions if all(files.get(path) == text for path, text in units.items())]
+    return same[-1].get(paths.DEPLOYMENT_FILE, "") if same else ""
+
+
+def _is_object(text: str) -> bool:
+    try:
+        return isinstance(json.loads(text), dict)
+    except ValueError:
+        return False
 
 
 def _matching(recording: Recording, pattern: str) -> list[str]:

@@ -1,5 +1,6 @@
 """A validated inventory. It holds the names of secrets, never their values."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -31,6 +32,7 @@ class Inventory:
     options: Options = field(default_factory=Options)
     near_misses: dict[str, str] = field(default_factory=dict)  # ignored group: the group it resembles
     name: str = "k3prov"  # k3prov_name, or else the inventory's own
+    matched_hosts: tuple[str, ...] = ()  # by the pattern in k3prov_only_hosts
 
     @property
     def pools(self) -> dict[str, tuple[str, ...]]:
@@ -64,3 +66,7 @@ class Inventory:
     @property
     def recorded(self) -> bool:
         return any(host.settings.recording for host in self.hosts.values())
+
+
+def as_deployment_name(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.-]+", "-", text).strip("_.-") or Inventory.name

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from k3prov.common.errors import InputError, nearest
 from k3prov.inventory import addresses, api_keys, secrets, values
-from k3prov.inventory.model import GROUPS, POOLS, Host, Inventory
+from k3prov.inventory.model import GROUPS, POOLS, Host, Inventory, as_deployment_name
 from k3prov.inventory.settings import PREFIX, Options, SecretVariables, Settings
 from k3prov.inventory.sources import inspect_source
 from k3prov.recipes import BUILT_IN, Recipe, load_recipe
@@ -286,4 +286,4 @@ def _inventory_name(variables: Variables) -> str:
     """The last part of its path that is not a usual name, such as hosts."""
     parts = Path(str(variables.get("inventory_file") or "hosts")).with_suffix("").parts
     name = next((part for part in reversed(parts) if part not in _USUAL_FILE_NAMES), "")
-    return re.sub(r"[^A-Za-z0-9_.-]+", "-", name).strip("_.-") or Inventory.name
+    return as_deployment_name(name)

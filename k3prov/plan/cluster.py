@@ -2,18 +2,21 @@
 
 import weakref
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import wraps
+from dataclasses import dataclass, field, replace
+from functools import cached_property, wraps
 from typing import TypeVar
 
 from k3prov.common.errors import InputError, unknown
 from k3prov.facts import Facts, require
+from k3prov.facts.cluster_record import Maintenance, newest_record
 from k3prov.facts.deployed import Deployed
 from k3prov.facts.pins import Kind, Pins, newest_pins
 from k3prov.facts.recording import Unavailable
+from k3prov.facts.renames import with_current_names
 from k3prov.facts.runtime import Runtime
 from k3prov.inventory.model import Inventory
 from k3prov.plan.detect import detect
+from k3prov.plan.maintenance import in_force, with_replacements, with_stored_addresses
 from k3prov.plan.model import Engine, Plan, Service
 from k3prov.plan.planner import make_plan
 from k3prov.plan.site import Site
@@ -22,13 +25,35 @@ _Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
+class MaintenanceRequest:
+    """What `resume` or `--use-spares` changes about the hosts that are out of service."""
+
+    maintenance: Maintenance  # in place of the one that the hosts store
+    resumed: tuple[str, ...] | None = None  # only these hosts, and their engines, are to change
+    unreplaced: tuple[str, ...] = ()  # dead hosts that got no spare, and must not hold up those that did
+    notes: tuple[str, ...] = ()  # for the report
+    for_apply: bool = False  # unlike `stage`, it does not stage hosts that are out of service
+
+
+@dataclass(frozen=True)
 class Cluster:
-    inventory: Inventory  # with the hosts that the plan leaves over in `spare`
+    inventory: Inventory  # with spares in place of replaced hosts, and those that are left over in `spare`
     facts: dict[str, Facts]  # of the hosts that answered
     unreachable: dict[str, str]  # the reason, for those that did not
     site: Site | None  # None when the hardware is not known
     plan: Plan | None  # None without a site, and while layouts are only compared
     engines: dict[str, Engine]  # by host
+    request: MaintenanceRequest = field(default_factory=lambda: MaintenanceRequest(Maintenance()))
+
+    @property
+    def maintenance(self) -> Maintenance:
+        return self.request.maintenance
+
+    @cached_property
+    def out_of_service(self) -> frozenset[str]:
+        """The drained hosts, and the other hosts of their engines."""
+        hosts = (*self.maintenance.drained, *self.request.unreplaced)
+        return frozenset(peer for host in hosts for peer in self.peers(host))
 
     def detected_site(self) -> Site:
         if self.site is None:
@@ -85,25 +110,53 @@ class Cluster:
         return require(self.facts[host].deployed)
 
 
-def build_cluster(inventory: Inventory, probed: Mapping[str, Facts | Unavailable]) -> Cluster:
+def build_cluster(
+    inventory: Inventory, probed: Mapping[str, Facts | Unavailable], request: MaintenanceRequest | None = None
+) -> Cluster:
     facts = {name: result for name, result in probed.items() if isinstance(result, Facts)}
     unreachable = {name: result.reason for name, result in probed.items() if isinstance(result, Unavailable)}
+    deployed = with_current_names(
+        {h: f.deployed for h, f in facts.items() if isinstance(f.deployed, Deployed)}
+    )
+    facts |= {host: replace(facts[host], deployed=deployed[host]) for host in deployed}
+    record = newest_record(inventory, deployed)
+    request = request or MaintenanceRequest(in_force(inventory, record.maintenance))
+    inventory = with_stored_addresses(inventory, record, inventory.hosts.keys() - facts.keys())
+    inventory = with_replacements(inventory, request.maintenance)
     site = detect(inventory, facts)
     plan = make_plan(inventory, site) if site and not inventory.options.compare else None
     engines = {host: engine for engine in (plan.engines if plan else ()) for host in engine.hosts}
     inventory = inventory.with_spares(plan.left_over if plan else ())
-    return Cluster(inventory, facts, unreachable, site, plan, engines)
+    return Cluster(inventory, facts, unreachable, site, plan, engines, request)
 
 
 def hosts_in_scope(cluster: Cluster) -> tuple[str, ...]:
-    """The hosts that apply may change."""
-    name = cluster.inventory.options.only_engine
+    """The hosts that the command was given: all, or those of some engines."""
+    name, resumed = cluster.inventory.options.only_engine, cluster.request.resumed
+    if resumed is not None:
+        hosts = {peer for host in resumed for peer in cluster.peers(host)}
+        return tuple(host for host in cluster.inventory.hosts if host in hosts)
     if name is None:
         return tuple(cluster.inventory.hosts)
     engines = {engine.name: engine.hosts for engine in cluster.planned()[1].engines}
     if name not in engines:
         raise unknown("--engine", name, engines)
     return engines[name]
+
+
+def hosts_in_use(cluster: Cluster) -> set[str]:
+    """Those in scope that need their images and weights now."""
+    return set(hosts_in_scope(cluster)) - (cluster.out_of_service if cluster.request.for_apply else set())
+
+
+def changes_front(cluster: Cluster) -> bool:
+    """Whether the command may change routers and gateways, which belong to no one engine.
+
+    A change to them is verified by a completion, so it needs an engine in each pool.
+    """
+    pools = cluster.inventory.pools.values()
+    is_whole = cluster.inventory.options.only_engine is None and cluster.request.resumed is None
+    return is_whole and not any(map(cluster.out_of_service.issuperset, pools))
 
 
 def watchdog_port(cluster: Cluster, host: str) -> int | None:

@@ -16,10 +16,11 @@ from k3prov.ops.deploy.diff import HostDiff
 from k3prov.ops.deploy.drain import DrainResult
 from k3prov.ops.deploy.model import Rollout
 from k3prov.ops.deploy.rollout import current_state, in_scope
-from k3prov.plan.cluster import Cluster
-from k3prov.report import DONE, Report, change
+from k3prov.plan.cluster import Cluster, changes_front
+from k3prov.report import DONE, FAILED, Report, change
 from k3prov.report.endpoint import load_balancer, load_balancer_text
 from k3prov.report.findings import RECORDED, findings_text
+from k3prov.report.maintenance import maintenance_lines
 from k3prov.report.summary import summary
 
 _WOULD = {
@@ -41,46 +42,57 @@ def apply_report(
     unstaged: bool = False,
     drained: Mapping[str, DrainResult] | None = None,
     remarks: Sequence[str | None] = (),
+    dry_run: bool | None = None,
 ) -> Report:
-    """With no answers, nothing was launched: the hosts are recorded, or this is a dry run."""
+    """`answers` are by host. By default a run with none is a dry run, or the hosts are recorded."""
     plan = cluster.planned()[1]
     actions = {host: _actions(cluster, host, diff) for host, diff in rollout.diffs.items()}
     answer = answers.get(plan.endpoint_host, next(iter(answers.values()), None))
-    changing = sum(map(bool, rollout.diffs.values()))
-    if answer is not None:
+    changing = len(rollout.changed_hosts)
+    done = answer is not None if dry_run is None else not dry_run
+    if done and answer is None:
+        headline = outcome = "No engine is serving."
+    elif done:
         only_engine = cluster.inventory.options.only_engine
         serving = f"Serving {plan.served_model} at {plan.endpoint}"
         headline = f"Serving on {engine_title(only_engine)}." if only_engine else serving
         proof = f"Asked {PROMPT!r}, it answered {answer!r}."
         proof = proof if answer else "It is too busy to take a test prompt, and its metrics show progress."
         proof = proof if rollout.changes else f"Nothing had to change. {proof}"
-        outcome = paragraphs(proof, headline, None if only_engine else _client(cluster))
+        is_whole = changes_front(cluster) and not rollout.held
+        outcome = paragraphs(proof, headline, _client(cluster) if is_whole else _held(rollout, done))
     elif cluster.inventory.recorded:
         headline = "Nothing was started."
         outcome = f"{RECORDED}\n{headline}"
     else:
         headline = f"{count(changing, 'host')} would change. Nothing was changed."
-        stops = f"This would interrupt {listed(rollout.interrupts)}.\n" if rollout.interrupts else ""
+        stops = change.risks_text(rollout).replace("This change", "This", 1)
         staging = "The image or the weights must be staged first, which can change the units further."
-        outcome = paragraphs(staging if unstaged else None, change.order_text(rollout), stops + headline)
+        outcome = paragraphs(
+            staging if unstaged else None,
+            change.order_text(rollout),
+            _held(rollout, done),
+            f"{stops}\n{headline}".lstrip(),
+        )
     text = paragraphs(
         summary(plan),
-        _table(cluster, actions, done=answer is not None),
+        _table(cluster, actions, done),
         change.diff_text(current_state(cluster).hosts, rollout) if diff else None,
         change.dropped_requests_text(drained or {}),
         findings_text(findings),
+        _maintenance(cluster, rollout, done),
         _orphans(rollout),
         _outdated_routers(rollout),
         load_balancer_text(cluster),
         *remarks,
-        outcome + (f" Each host's files are under {out}" if out and answer is None else ""),
-        f"Each host's files are also under {out}" if out and answer is not None else None,
+        outcome + (f" Each host's files are under {out}" if out and not done else ""),
+        f"Each host's files are also under {out}" if out and done else None,
     )
     document = {
-        "ok": True,
+        "ok": not cluster.request.unreplaced,
         "recorded": cluster.inventory.recorded,
-        "serving": answer is not None,
-        "changed": answer is not None and rollout.changes,
+        "serving": answer is not None if done or not answers else plan.endpoint_host in answers,
+        "changed": not cluster.inventory.recorded and (rollout.changes or unstaged),
         "endpoint": plan.endpoint,
         "model": plan.served_model,
         "load_balancer": load_balancer(cluster),
@@ -89,10 +101,18 @@ def apply_report(
         "hosts": {host: {"services": services} for host, services in actions.items()},
         "interrupts": rollout.interrupts,
         "engines": change.launched_engines(rollout),
+        "held": rollout.held,
+        "cut_off": rollout.cut_off,
+        "last_engines": rollout.last_engines,
+        "drained": list(cluster.maintenance.drained),
+        "replaced": cluster.maintenance.replaced,
         "strays": rollout.orphans,
         "routers_behind": rollout.outdated_routers,
         "findings": [asdict(finding) for finding in findings],
     }
+    if dead := cluster.request.unreplaced:
+        headline = f"No spare could replace {listed(dead)}."
+        return Report(FAILED, headline, paragraphs(text, headline), document)
     return Report(DONE, headline, text, document)
 
 
@@ -107,7 +127,7 @@ def _actions(cluster: Cluster, host: str, diff: HostDiff) -> dict[str, str]:
             return "restarted"
         if name in diff.reload:
             return "reloaded"
-        return "unchanged" if was_running else "started"
+        return "unchanged" if was_running else "started" if name in diff.start else "stopped"
 
     return {name: action(name) for name in in_scope(cluster, cluster.services(host))} | dict.fromkeys(
         (name for name in diff.remove if name not in paths.HOST_UNITS), "removed"
@@ -124,6 +144,25 @@ def _table(cluster: Cluster, actions: Mapping[str, Mapping[str, str]], done: boo
         if not services:
             rows.append((host, address, None, None, None, "spare"))
     return table(rows)
+
+
+def _maintenance(cluster: Cluster, rollout: Rollout, done: bool) -> str:
+    changes = [f"{'Recorded' if done else 'To record'}: {line}." for line in rollout.record_changes]
+    stopping = (batch.title for batch in rollout.batches if batch.only_stops)
+    changes += [
+        f"{title} is drained and still ran, so it {'was' if done else 'would be'} stopped."
+        for title in stopping
+    ]
+    return "\n".join((*changes, *maintenance_lines(cluster.maintenance), *cluster.request.notes))
+
+
+def _held(rollout: Rollout, done: bool) -> str | None:
+    if not rollout.held:
+        return None
+    engines = listed(map(engine_title, rollout.held), most=8)
+    if not done:
+        return f"--canary would leave {engines} as now."
+    return f"Not changed yet: {engines}. Compare them in `k3prov status`. `apply` goes on, and `rollback` goes back."
 
 
 def _orphans(rollout: Rollout) -> str | None:

@@ -16,6 +16,10 @@ from k3prov.report.findings import RECORDED
 
 # The state and the watchdogs' files only repeat what the units say.
 _NOT_SHOWN = (paths.DEPLOYMENT_FILE, *map(paths.service_folder, (paths.WATCHDOG, paths.PROXY_WATCHDOG)))
+_OUTAGE_HINT = (
+    "Bring another engine back first. Or, to go ahead, pass --yes --allow-outage (under ansible-playbook, "
+    "-e k3prov_yes=true -e k3prov_allow_outage=true)."
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,7 @@ class FailedRollout:
     rollback: Rollout | None = None
     rollback_failures: Sequence[Failure] = ()
     rollback_refusal: str | None = None
+    untouched: bool = False  # the batch failed before it changed anything
 
 
 def diff_text(before: Mapping[str, Deployed], rollout: Rollout) -> str:
@@ -72,15 +77,33 @@ def launched_engines(rollout: Rollout) -> list[str]:
     return [engine for batch in batches for engine in batch.engines]
 
 
-def consent_report(before: Mapping[str, Deployed], rollout: Rollout, staged: bool | None = None) -> Report:
+def risks_text(rollout: Rollout, now: str = "") -> str:
+    lines = [f"This change would interrupt {listed(rollout.interrupts)}{now}."] if rollout.interrupts else []
+    if rollout.last_engines:
+        lines.append(
+            f"No other engine of its pool can take the requests of {listed(rollout.last_engines)}: "
+            "they are down or drained."
+        )
+    if rollout.cut_off:
+        lines.append(
+            f"{'It' if lines else 'This change'} would cut off {listed(rollout.cut_off, most=18)}, which this inventory does not have. "
+            "If that is another deployment, give each its own k3prov_name."
+        )
+    return " ".join(lines)
+
+
+def consent_report(
+    before: Mapping[str, Deployed], rollout: Rollout, staged: bool | None = None, needs_outage: bool = False
+) -> Report:
     progress = "It is staged and pinned, and no service was changed." if staged else "No host was changed."
     message = paragraphs(
-        f"This change would interrupt {listed(rollout.interrupts)}, now running. {progress}",
+        f"{risks_text(rollout, ', now running')} {progress}",
         diff_text(before, rollout),
         order_text(rollout),
-        CONSENT_HINT,
+        _OUTAGE_HINT if needs_outage else CONSENT_HINT,
     )
-    return failure_report(message, needs_yes=True, interrupts=rollout.interrupts)
+    risks = {"cut_off": rollout.cut_off, "last_engines": rollout.last_engines}
+    return failure_report(message, needs_yes=True, interrupts=rollout.interrupts, **risks)
 
 
 def refusal_report(inventory: Inventory, why: str, unread: Mapping[str, str]) -> Report:
@@ -96,8 +119,9 @@ def change_report(
     before: Mapping[str, Deployed] | None,
     drained: Mapping[str, DrainResult],
     unread: Mapping[str, str],
+    changes: Sequence[str] = (),
 ) -> Report:
-    """The report of any rollout but apply's. `before` is given where the difference is to be shown."""
+    """The report of a restart, rollback or trial. `before` is given where the difference is to be shown."""
     engines = launched_engines(rollout)
     what = listed(map(engine_title, engines)) or listed(h for h, diff in rollout.diffs.items() if diff)
     unread = {host: why for host, why in unread.items() if host not in inventory.groups.get("spare", ())}
@@ -110,9 +134,13 @@ def change_report(
     else:
         headline = f"{did} {what}." if what else "The hosts are on their last good launch."
     reminder = "The inventory may still ask for what was undone: `k3prov apply --check --diff` shows it."
+    revision = max(rollout.rollback_to.values(), default=None)
+    target = f"{'Went' if done else 'It would go'} back to revision {revision}{':' if changes else '.'}"
     text = paragraphs(
         diff_text(before, rollout) if before else None,
+        None if revision is None else "\n  ".join((target, *changes)),
         None if done else order_text(rollout),
+        risks_text(rollout) if rollout.last_engines and not done else None,
         dropped_requests_text(drained),
         _unread_text(unread),
         RECORDED if inventory.recorded else None,
@@ -120,7 +148,9 @@ def change_report(
     )
     document = {
         "ok": not missed,
-        "changed": done and rollout.changes,
+        "changed": rollout.changes and not inventory.recorded,
+        "revision": revision,
+        "changes": changes,
         "engines": engines,
         "interrupts": rollout.interrupts,
         "errors": dict(unread),
@@ -153,12 +183,14 @@ def _current_state_text(goal: str, rollout: Rollout, failed: FailedRollout) -> s
     if failed.batch is None:
         return "No service was changed."
     title = rollout.batches[failed.batch].title
+    if failed.untouched:
+        return f"The services of {title} were not changed."
     if failed.rollback_failures:
         return f"The rollback failed too. {failed.rollback_failures[0].summary}"
     if failed.rollback:
         return f"Rolled back: the last good launch serves again on {title}."
     why = f"A rollback is not possible. {failed.rollback_refusal} " if failed.rollback_refusal else ""
-    again = "apply again" if goal != "restart" else "restart again"
+    again = f"{goal} again" if goal in ("restart", "drain") else "apply again"
     return (
         f"{why}The services of {title} are left as they are. Any that were started may still be loading.\n"
         f"Correct the cause and {again}. `k3prov restart` restarts the launch, and `k3prov down` stops it."

@@ -15,6 +15,7 @@ from k3prov.ops.deploy.rollback import HostSnapshot, SavedRevision
 from k3prov.ops.deploy.rollout_state import RolloutState
 from k3prov.render.secret_files import secret_files
 
+_STEPS = ("lock", "renew", "mark", "log", "begin", "start", "stop")
 _RELEASED_NAMES = {
     "recall": "read_revisions",
     "turn_back": "begin_rollback",
@@ -33,7 +34,7 @@ class ActionModule(StepAction):
     ARGUMENTS: ClassVar[dict[str, Any]] = {
         "step": {
             "required": True,
-            "choices": ["lock", "renew", "begin", "start", *_RELEASED_NAMES.values(), *_RELEASED_NAMES],
+            "choices": [*_STEPS, *_RELEASED_NAMES.values(), *_RELEASED_NAMES],
         },
         "batch": {"type": "int", "aliases": ["wave"]},
         "phase": {},
@@ -57,7 +58,9 @@ class ActionModule(StepAction):
         else:
             secrets = self._secret_files(state, host) if step == "write" else {}
             result = self.call(host, "services", **state.request(step, host, phase), secrets=secrets)
-            result["changed"] = step in ("write", "start", "remove")
+            result["changed"] = step in ("write", "start", "stop", "remove") or (
+                step == "mark" and bool(state.rollout.record_changes)
+            )
         with updating_state() as state:
             state.started_at = began if phase == "engines" else state.started_at
             failure = state.record(step, host, result)
@@ -74,14 +77,16 @@ class ActionModule(StepAction):
 
     def _read_revisions(self, host: str) -> Result:
         remote, recorded = Remote(self, host), self.inventory.recorded
+        servers = () if recorded or load_state().progress != "new" else ("router",)  # not for an undo
         snapshot: HostSnapshot | Unavailable
         try:
-            if isinstance(observation := observe(remote), Unavailable):
+            if isinstance(observation := observe(remote, servers=servers), Unavailable):
                 raise ReadError(observation.reason)
             if not (observation.root or recorded):
                 raise ReadError("this needs root; pass -b")
             saved = {} if recorded else remote.run("services", read_revisions=True)["revisions"]
-            snapshot = HostSnapshot(observation.deployed, {key: SavedRevision(**saved[key]) for key in saved})
+            revisions = {key: SavedRevision(**saved[key]) for key in saved}
+            snapshot = HostSnapshot(observation.deployed, revisions, observation.answers)
         except ReadError as error:
             snapshot = error.unavailable
         with updating_state() as state:

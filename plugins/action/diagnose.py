@@ -8,7 +8,10 @@ from ..plugin_utils.action import Action, Result
 # isort: split
 from k3prov.common.codec import decode
 from k3prov.common.text import count
+from k3prov.facts.observe import Observation
+from k3prov.ops.deploy.current import out_of_service
 from k3prov.ops.diagnose.hosts import diagnose_hosts
+from k3prov.plan.maintenance import stored_maintenance
 from k3prov.plan.spares import with_planned_spares
 from k3prov.report.diagnosis import diagnosis_report
 from k3prov.report.findings import RECORDED
@@ -19,7 +22,11 @@ class ActionModule(Action):
         hostvars = self.vars["hostvars"]
         journals = {host: decode(hostvars[host]["_diagnose_journals"]["found"]) for host in self.probed}
         spares = with_planned_spares(self.inventory, self.probed).groups.get("spare", ())
-        diagnosis = diagnose_hosts(self.probed, journals, spares)
+        deployed = {
+            host: found.deployed for host, found in self.probed.items() if isinstance(found, Observation)
+        }
+        drained = out_of_service(deployed, stored_maintenance(self.inventory, deployed))
+        diagnosis = diagnose_hosts(self.probed, journals, spares, drained)
         if self.inventory.settings.interconnect == "tcp":
             diagnosis.causes = [m for m in diagnosis.causes if m.is_failure or m.signature.kind != "slow"]
         if self.inventory.recorded:

@@ -22,17 +22,14 @@ class ActionModule(StepAction):
         began = renewed = time.monotonic()
         drain = Drain(self.inventory.options.drain_timeout, load_state().holds_cache_for_decode(host))
         remote = Remote(self, host)
-        while not (state := load_state()).failures:
+        while not load_state().skips("drain", host):
             if result := drain.update(observe(remote, servers=("vllm",)), time.monotonic() - began):
                 with updating_state() as state:
                     state.drained[host] = result
+                    state.guard.drained.add(host)
                 return {"msg": f"{host}: {result.text}"}
             if time.monotonic() - renewed > RENEW_S:
-                renewed, renewal = (
-                    time.monotonic(),
-                    self.call(host, "services", **state.request("renew", host)),
-                )
-                with updating_state() as state:
-                    state.record("renew", host, renewal)
+                renewed = time.monotonic()
+                self.renew_lock(host)
             time.sleep(1)
         return {"skipped": True}

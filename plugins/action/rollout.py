@@ -21,6 +21,7 @@ from k3prov.ops.stage.image.devices import hosts_to_check
 from k3prov.render.files import host_files
 from k3prov.report import failure_report
 from k3prov.report.change import consent_report, refusal_report
+from k3prov.report.maintenance import stop_consent_report
 
 
 class ActionModule(ReportingAction):
@@ -48,15 +49,15 @@ class ActionModule(ReportingAction):
             with updating_state() as state:
                 return {"idle": state.plan_undo() is None}
         state = load_state().for_next_rollout(goal, inventory, dry_run=not self.changes_hosts)
-        if goal == "absent":
-            init_teardown(state, self.probed)
-        elif goal in ("present", "trial"):
-            self._init_from_plan(state, staged)
-        else:
-            try:
+        try:
+            if goal == "absent":
+                init_teardown(state, self.probed, inventory)
+            elif goal in ("present", "trial"):
+                self._init_from_plan(state, staged)
+            else:
                 init_from_hosts(state, inventory)
-            except RefusedError as error:
-                return self.send_report(refusal_report(inventory, str(error), state.unreadable))
+        except RefusedError as error:
+            return self.send_report(refusal_report(inventory, str(error), state.unreadable))
         if state.unstaged and goal == "present" and "stage" not in allowed:
             message = "The image or the weights are not staged, and the tags leave out staging."
             return self.send_report(
@@ -86,7 +87,7 @@ class ActionModule(ReportingAction):
         return hosts_to_check(self.cluster, starting) if state.goal == "present" and not state.idle else []
 
     def _result(self, state: RolloutState, staged: bool) -> Result:
-        changing = sum(map(bool, state.rollout.diffs.values()))
+        changing = len(state.rollout.changed_hosts)
         result = {
             "msg": f"{count(changing, 'host')} {'to' if self.changes_hosts else 'would'} change",
             "changed": state.rollout.changes and self._task.check_mode,
@@ -98,6 +99,8 @@ class ActionModule(ReportingAction):
             "restores_pins": bool(state.old_pins),
             "max_iterations": state.max_iterations,
         }
+        if state.goal == "absent" and state.needs_consent:
+            return self.send_report(stop_consent_report(state.rollout))
         if state.goal == "absent" or (state.idle and state.is_for_capacity):
             return result
         if state.idle:
@@ -107,6 +110,8 @@ class ActionModule(ReportingAction):
             return self.send_report(
                 failure_report(f"{failure.text}\nNo host was changed.", **failure.document)
             )
+        if state.needs_consent and state.goal == "drain":
+            return self.send_report(stop_consent_report(state.rollout))
         if state.needs_consent:
-            return self.send_report(consent_report(state.hosts, state.rollout, staged))
+            return self.send_report(consent_report(state.hosts, state.rollout, staged, state.needs_outage))
         return result

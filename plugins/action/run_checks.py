@@ -1,8 +1,11 @@
 """Runs one role's checks on the probed hosts, or those of all roles for the role preflight."""
 
 import os
+import time
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 from ansible.utils.display import Display
@@ -14,6 +17,11 @@ from k3prov.checks import ROLES, reachability, run_checks
 from k3prov.common.codec import decode, encode
 from k3prov.common.errors import InputError
 from k3prov.common.findings import Finding
+from k3prov.facts.cluster_record import DrainMark
+from k3prov.ops.deploy.lock import holder_for_process
+from k3prov.ops.deploy.maintenance import resume_request
+from k3prov.ops.deploy.spares import use_spares
+from k3prov.plan.cluster import Cluster, build_cluster
 from k3prov.report import REPORT_FILE_VARIABLE
 from k3prov.report.findings import check_report
 
@@ -28,7 +36,9 @@ class ActionModule(Action):
         if "_probe_host" not in self.vars:
             raise InputError("The hosts were not read. Run without --skip-tags always or --start-at-task.")
         if arguments["role"] is None:
-            return {"encoded": {role: encode(run_checks(self.cluster, role)) for role in ROLES}}
+            cluster = self._cluster_to_check()
+            encoded = {role: encode(run_checks(cluster, role)) for role in ROLES}
+            return {"encoded": encoded, "maintenance": cluster.request.for_apply and encode(cluster.request)}
         findings = self.findings_of(arguments["role"])
         if self.vars.get("_preflight_running"):
             return self._summarise(findings)
@@ -37,6 +47,19 @@ class ActionModule(Action):
             findings += [finding for finding in reachability(self.cluster) if finding.blocks]
             result = self.send_report(check_report(self.cluster, findings))
         return result | {"findings": list(map(vars, findings))}
+
+    def _cluster_to_check(self) -> Cluster:
+        """`resume` and `--use-spares` change which hosts are in service, and so the plan."""
+        replan = partial(build_cluster, self.inventory, self.probed)
+        cluster = replan()
+        if not (self.vars.get("_vllm_applies") and cluster.plan):
+            return cluster
+        if self.vars.get("_vllm_resume"):
+            cluster = replan(resume_request(cluster))
+        elif self.inventory.options.use_spares:
+            mark = DrainMark(holder_for_process(os.getppid()).who, time.time())
+            cluster = replan(use_spares(cluster, replan, mark))
+        return replace(cluster, request=replace(cluster.request, for_apply=True))
 
     def findings_of(self, role: str) -> list[Finding]:
         """preflight runs all checks in one task, since each task would decode the facts and plan again."""

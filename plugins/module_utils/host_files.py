@@ -10,6 +10,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from .agent.events import append_event
 from .agent.files import write_atomic
 
 CONFIG = "/etc/k3prov"
@@ -27,6 +28,10 @@ def write(path: str, text: str, private: bool = False) -> None:
     os.makedirs(os.path.dirname(folder), exist_ok=True)
     os.makedirs(folder, 0o700 if private and folder != CONFIG else 0o755, exist_ok=True)
     write_atomic(Path(path), text, 0o600 if private else 0o644, sole_writer=True)
+
+
+def log_change(event: dict[str, Any]) -> None:
+    append_event(Path(STATE_DIR, "history", "changes.jsonl"), event)
 
 
 def remove(path: str) -> None:

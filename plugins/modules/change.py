@@ -13,7 +13,7 @@ options:
       - Those from V(recall) on are the names that earlier releases used.
     type: str
     required: true
-    choices: [lock, renew, begin, start, deregister, write, register, save,
+    choices: [lock, renew, mark, log, begin, start, stop, deregister, write, register, save,
       read_revisions, begin_rollback, restore_pins, unlock, stop_watchdog, remove,
       recall, turn_back, unpin, release, quiet, clear, leave, change, join, keep]
   batch: {description: "The batch's number, from 0. By default the current one.", type: int, aliases: [wave]}

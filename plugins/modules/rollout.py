@@ -13,7 +13,7 @@ options:
       - V(present) and V(trial) aim at the plan, and V(absent) at nothing.
       - The others need the step V(read_revisions) of M(k3prov.cluster.change) first.
     type: str
-    choices: [present, absent, trial, restart, rollback, restore, undo]
+    choices: [present, absent, trial, restart, rollback, restore, drain, undo]
     default: present
   staged:
     description: The images and the weights have just been staged.

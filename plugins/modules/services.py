@@ -27,6 +27,7 @@ options:
   take_over: {type: bool, description: Take the lock even from a live run.}
   stale_locks: {type: list, elements: str, description: The MACHINE:PID of runs that are known to have ended.}
   unlock: {type: bool, description: Remove the lock if O(lock) holds it.}
+  event: {type: dict, description: An entry for the log of changes. It is not logged if the lock is refused.}
   expect_digest: {type: str, description: Refuse unless k3prov's files on the host have this digest.}
   begin: {type: bool, description: Mark the host as changing.}
   serving: {type: bool, description: "With O(begin): save what runs, if no revision has been saved yet."}
@@ -58,7 +59,7 @@ EXAMPLES = r"""
 
 _OPTIONS = {
     "bool": "read_revisions take_over unlock begin serving trial daemon_reload clear_history finish",
-    "dict": "lock write save_revision step",
+    "dict": "lock event write save_revision step",
     "int": "lease serial rollback_to",
     "list": "stale_locks stop remove delete restore_secrets reload start only_secrets",
     "str": "expect_digest",
@@ -151,6 +152,8 @@ def apply_changes(request: dict[str, Any], secrets: dict[str, str], store: host_
 def apply_request(request: dict[str, Any], secrets: dict[str, str]) -> dict[str, Any]:
     if refused := update_lock(request):
         return {"refused": refused}
+    if request.get("event"):
+        host_files.log_change(request["event"])
     store = host_files.RevisionStore()
     if request.get("begin"):
         # What serves without a saved revision counts as good, unless it is a trial.

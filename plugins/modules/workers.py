@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from ansible.module_utils.basic import AnsibleModule
 
+from ..module_utils.agent.last_engine import check_pool
 from ..module_utils.agent.routers import change_engines
 
 DOCUMENTATION = r"""
@@ -43,6 +44,13 @@ options:
         for an engine in O(leave).
     type: int
     default: 0
+  pools:
+    description:
+      - In place of a change, tell for each of these pools which engines take requests.
+      - Each has the URLs C(leaving), C(others) and C(rejoin), the C(model), and the path of the C(secrets).
+        Those in C(rejoin) that work and are off the list are put back.
+    type: list
+    elements: dict
 author: k3prov maintainers
 """
 
@@ -67,10 +75,16 @@ def main() -> None:
                 "default": "vllm-router",
             },
             "arrival_timeout": {"type": "int", "default": 0},
+            "pools": {"type": "list", "elements": "dict"},
         }
     )
+    options = dict(module.params)
     try:
-        module.exit_json(changed=change_engines(**module.params))
+        if (pools := options.pop("pools")) is None:
+            module.exit_json(changed=change_engines(**options))
+        router = {name: options[name] for name in ("address", "port", "mode")}
+        answers = [check_pool(router, **pool) for pool in pools]
+        module.exit_json(changed=any(answer["rejoined"] for answer in answers), pools=answers)
     except (OSError, ValueError, LookupError) as error:
         module.fail_json(msg=f"the router would not change its list of engines: {error}")
 

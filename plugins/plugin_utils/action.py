@@ -18,6 +18,8 @@ from . import package  # noqa: F401
 from k3prov.common.codec import decode
 from k3prov.common.errors import InputError
 from k3prov.common.text import printable
+from k3prov.facts.observe import Observation
+from k3prov.facts.renames import with_current_names
 from k3prov.inventory.model import Host, Inventory
 from k3prov.inventory.secrets import secrets_of
 from k3prov.inventory.variables import resolve
@@ -98,15 +100,20 @@ class Action(ActionBase):  # type: ignore[misc]
     def probed(self) -> dict[str, Any]:
         """What the probe found, for each host that the play covers."""
         in_play = set(self.vars["ansible_play_hosts_all"])
-        return {
+        found = {
             host: decode(result["found"])
             for host in self.inventory.hosts
             if host in in_play and "found" in (result := self.vars["hostvars"][host].get("_probe_host", {}))
         }
+        deployed = {
+            host: result.deployed for host, result in found.items() if isinstance(result, Observation)
+        }
+        return found | {h: replace(found[h], deployed=one) for h, one in with_current_names(deployed).items()}
 
     @cached_property
     def cluster(self) -> Cluster:
-        return build_cluster(self.inventory, self.probed)
+        request = self.vars.get("_preflight_checks", {}).get("maintenance")
+        return build_cluster(self.inventory, self.probed, decode(request) if request else None)
 
     @property
     def changes_hosts(self) -> bool:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from ansible.errors import AnsibleError
@@ -15,6 +16,7 @@ from .limit import time_limit
 from k3prov.agent.bundle import program
 from k3prov.common import paths
 from k3prov.facts.answer import Answer
+from k3prov.facts.deployed import SAVED_STATE, needs_saved_state, saved_state
 from k3prov.facts.manifest import Manifest
 from k3prov.facts.observe import PROMPT, ProbeRequest
 from k3prov.facts.recording import ReadError, Recording, load_recording
@@ -52,7 +54,16 @@ class Remote:
         digests = {path: hashlib.sha256(text.encode()).hexdigest() for path, text in secret_texts.items()}
         self.stale_secrets = tuple(path for path in secret_texts if result["digests"][path] != digests[path])
         self.secrets_current = paths.SECRETS not in self.stale_secrets
-        return Recording(result["files"], result["commands"])
+        return self._with_saved_state(Recording(result["files"], result["commands"]))
+
+    def _with_saved_state(self, recording: Recording) -> Recording:
+        if not needs_saved_state(recording):
+            return recording
+        with suppress(ReadError), time_limit(self._grace):
+            revisions = self.run("services", read_revisions=True)["revisions"]
+            text = saved_state(recording, (revisions[key]["files"] for key in sorted(revisions, key=int)))
+            return Recording({**recording.files, SAVED_STATE: text}, recording.commands)
+        return recording
 
     def ask(self, address: str, port: int, model: str, timeout: int, tls: bool = False) -> Answer:
         if self._recording:

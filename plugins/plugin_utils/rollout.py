@@ -70,6 +70,11 @@ class RolloutAction(Action):
             return {"error": error.unavailable.reason}
         return result | ({"error": redact(result["error"], remote.secrets)} if "error" in result else {})
 
+    def renew_lock(self, host: str) -> None:
+        renewal = self.call(host, "services", **load_state().request("renew", host))
+        with updating_state() as state:
+            state.record("renew", host, renewal)
+
 
 class StepAction(RolloutAction):
     """A failed task would take its host out of the play, with no rollback and with its lock held."""

@@ -1,6 +1,6 @@
 """Splits a change into batches. Each is applied, verified and saved before the next begins."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from k3prov.common import paths
@@ -9,7 +9,8 @@ from k3prov.facts.history import digest
 from k3prov.ops.deploy import routers
 from k3prov.ops.deploy.change import RequestedChange, ServiceGroup, group_services, key_diffs
 from k3prov.ops.deploy.current import CurrentState
-from k3prov.ops.deploy.diff import HostDiff, in_start_order
+from k3prov.ops.deploy.diff import HostDiff, HostTarget, in_start_order
+from k3prov.ops.deploy.guard import Guard, guard_of
 from k3prov.ops.deploy.monitor import Phase
 from k3prov.ops.deploy.phases import phases_of
 from k3prov.plan.balancer import BALANCER
@@ -40,6 +41,8 @@ class Batch:
     interrupts: bool = False
     canary: str | None = None  # the engine that must pass smoke before a later batch may stop another
     only_keys: bool = False  # it loads named keys, which are neither verified nor saved
+    only_stops: bool = False  # it takes engines out of service, and launches nothing
+    guard: Guard = field(default_factory=Guard)
 
 
 def split_into_batches(
@@ -58,13 +61,22 @@ def split_into_batches(
         diffs = {
             host: _with_port_conflicts_stopped(current, change, host, diff) for host, diff in diffs.items()
         }
-        batches.append(_batch(current, change, group, diffs))
+        batch = _batch(current, change, group, diffs)
+        batches.append(replace(batch, guard=Guard()) if together else batch)
         current, change = current.after(diffs), change.after(diffs)
     launching = [index for index, batch in enumerate(batches) if batch.engines]
     if any(batches[index].interrupts for index in launching[1:]):
         first = batches[launching[0]]
         batches[launching[0]] = replace(first, canary=first.engines[0])
     return tuple(batches)
+
+
+def stopping_batch(current: CurrentState, diffs: dict[str, HostDiff]) -> Batch:
+    """For diffs that only stop or remove services."""
+    group = ServiceGroup({host: set() for host in diffs}, has_engines=True)
+    states = (current.hosts[host].state for host in diffs)
+    title = listed(dict.fromkeys(engine_title(state.engine) for state in states if state and state.engine))
+    return replace(_batch(current, RequestedChange({}, {}, 0), group, diffs), title=title, only_stops=True)
 
 
 def _with_port_conflicts_stopped(
@@ -111,7 +123,16 @@ def _batch(
         drains=tuple(host for host, state in old.items() if state and state.address in leaving),
         engines=engines,
         interrupts=bool(current.interrupted_by(diffs)),
+        guard=guard_of(
+            current, [h for h in diffs if "vllm" in diffs[h].stop], _lists(current, change, routing)
+        ),
     )
+
+
+def _lists(current: CurrentState, change: RequestedChange, hosts: Iterable[str]) -> dict[str, list[str]]:
+    """By the host of each router, its engines. Those that an earlier batch has added are in its target."""
+    planned = {host: routers.workers(change.targets.get(host, HostTarget()).files) for host in hosts}
+    return {host: [*routers.workers(current.hosts[host].files), *urls] for host, urls in planned.items()}
 
 
 def _routing(

@@ -5,10 +5,14 @@ from dataclasses import dataclass, field, replace
 
 from k3prov.common import paths
 from k3prov.common.text import engine_title
+from k3prov.facts.answer import Answer
+from k3prov.facts.cluster_record import Maintenance
 from k3prov.facts.deployed import Deployed, Unit
 from k3prov.facts.history import is_confirmed
+from k3prov.facts.renames import with_current_names
 from k3prov.facts.state import parse_state
 from k3prov.ops.deploy.diff import HostDiff, is_engine_service
+from k3prov.ops.deploy.routers import address_of
 
 
 @dataclass(frozen=True)
@@ -16,6 +20,10 @@ class CurrentState:
     hosts: dict[str, Deployed]  # those that could be read
     listening: dict[str, tuple[int, ...]] = field(default_factory=dict)  # ports, where they are known
     answering: tuple[str, ...] = ()  # hosts whose vLLM did not fail the test prompt
+    routed: dict[str, frozenset[str]] = field(default_factory=dict)  # see `routed_addresses`
+    out_of_service: frozenset[str] = frozenset()  # the hosts of drained engines
+    addresses: dict[str, str] = field(default_factory=dict)  # the host at each, also where it was not read
+    verified: frozenset[str] = frozenset()  # hosts that this rollout will have launched, or tested
 
     def peers(self, host: str) -> tuple[str, ...]:
         """The hosts that this one was launched with, and that have not since joined another engine."""
@@ -31,7 +39,7 @@ class CurrentState:
     def is_up(self, host: str, service: str) -> bool:
         """A service that has exited, or does not listen yet, serves nobody. One on an unread host may."""
         if host not in self.hosts:
-            return True
+            return host not in self.out_of_service
         deployed = self.hosts[host]
         entry = deployed.state.services.get(service) if deployed.state else None
         port = entry.http_port if entry else None
@@ -51,7 +59,15 @@ class CurrentState:
 
     def is_dependable(self, host: str) -> bool:
         """Whether this host's engine can be relied on while another is stopped."""
-        return is_confirmed(self.hosts[host])
+        state = self.hosts[host].state
+        is_server = state is not None and "vllm" in state.services and state.services["vllm"].http_port
+        return is_confirmed(self.hosts[host]) and not (
+            state and is_server and not self.is_routed(state.address)
+        )
+
+    def is_routed(self, address: str, unknown: bool = True) -> bool:
+        """Whether a router sends requests to this address. `unknown` is for when none was asked."""
+        return any(address in routed for routed in self.routed.values()) if self.routed else unknown
 
     def interrupted_by(self, diffs: Mapping[str, HostDiff]) -> tuple[str, ...]:
         interrupted = {}
@@ -69,7 +85,27 @@ class CurrentState:
         """The state once these diffs are applied."""
         hosts = self.hosts | {host: _after(self.hosts[host], diff) for host, diff in diffs.items()}
         listening = {host: ports for host, ports in self.listening.items() if not diffs.get(host)}
-        return CurrentState(hosts, listening, self.answering)
+        verified = self.verified | {host for host in diffs if hosts[host].unit("vllm").running}
+        return replace(self, hosts=with_current_names(hosts), listening=listening, verified=verified)
+
+
+def out_of_service(hosts: Mapping[str, Deployed], maintenance: Maintenance) -> frozenset[str]:
+    """The drained hosts and their engines' other hosts."""
+    drained = maintenance.drained.keys()
+    # A host that was replaced while it was down still lists its old peers, so only their own records count.
+    peers = (
+        host for host, deployed in hosts.items() if deployed.state and drained & deployed.state.engine_hosts
+    )
+    return frozenset((*drained, *peers))
+
+
+def routed_addresses(answers: Mapping[str, Mapping[str, Answer]]) -> dict[str, frozenset[str]]:
+    """From each host's answers: by the host of each router that told, the addresses that get its requests."""
+    return {
+        host: frozenset(address_of(url) or "" for url in answer.workers if url not in answer.unhealthy)
+        for host, by_service in answers.items()
+        if (answer := by_service.get("router")) and answer.workers is not None
+    }
 
 
 def _after(deployed: Deployed, diffs: HostDiff) -> Deployed:
@@ -81,5 +117,7 @@ def _after(deployed: Deployed, diffs: HostDiff) -> Deployed:
         deployed,
         files=files,
         units={name: unit for name, unit in units.items() if name not in diffs.remove},
-        state=parse_state(files.get(paths.DEPLOYMENT_FILE, "")),
+        state=parse_state(files.get(paths.DEPLOYMENT_FILE, ""))
+        if files != deployed.files
+        else deployed.state,
     )

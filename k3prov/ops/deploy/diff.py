@@ -1,7 +1,7 @@
 """The difference between a host and its target: the files to write, and the services to stop and start."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from k3prov.common import paths
 from k3prov.facts.deployed import Deployed
@@ -23,6 +23,7 @@ class HostDiff:
     start: tuple[str, ...] = ()
     secrets: tuple[str, ...] = ()
     reload: tuple[str, ...] = ()
+    disable: tuple[str, ...] = ()  # they keep their files, and do not start at boot
 
     def __bool__(self) -> bool:
         return any(vars(self).values())
@@ -39,6 +40,7 @@ class HostTarget:
     files: dict[str, str] = field(default_factory=dict)
     readers: dict[str, tuple[str, ...]] = field(default_factory=dict)  # the services of each secret file
     stale_secrets: tuple[str, ...] = ()  # the secret files that differ on the host, or are missing
+    engine_hosts: tuple[str, ...] | None = None  # where the files may have names from before a rename
 
     @property
     def services(self) -> tuple[str, ...]:
@@ -46,7 +48,8 @@ class HostTarget:
 
     @property
     def state(self) -> DeploymentRecord | None:
-        return parse_state(self.files.get(paths.DEPLOYMENT_FILE, ""))
+        state = parse_state(self.files.get(paths.DEPLOYMENT_FILE, ""))
+        return replace(state, engine_hosts=self.engine_hosts) if state and self.engine_hosts else state
 
     def new_secrets(self, service: str) -> list[str]:
         return [path for path in self.stale_secrets if service in self.readers.get(path, ())]
@@ -137,8 +140,12 @@ def _state_file(
     """It lists the units among `files`. Those that are not touched keep their entries."""
     old, new = deployed.state, target.state
     state = new.merged_with(old, lambda name: name not in services) if new and old else new or old
-    return (
-        {paths.DEPLOYMENT_FILE: state.with_services(lambda name: paths.unit_file(name) in files).dumps()}
-        if state
-        else {}
-    )
+    if state is None:
+        return {}
+    state = state.with_services(lambda name: paths.unit_file(name) in files)
+    # The hosts keep the names that the engine's other files have.
+    untouched = old and "vllm" not in services
+    stored = deployed.stored_state if untouched or not new else HostTarget(target.files).state
+    if stored and state.engine_hosts:
+        state = replace(state, engine_hosts=stored.engine_hosts)
+    return {paths.DEPLOYMENT_FILE: state.dumps()}

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from k3prov.common.text import duration
 from k3prov.ops.deploy.lock import LockHolder, locked_message
 
 
@@ -23,6 +24,12 @@ def step_failed(host: str, reason: str) -> Failure:
     first, _, rest = reason.partition("\n")
     headline = f"{host} could not be changed: {first.rstrip('.')}."
     return Failure(headline, "\n    ".join([headline, *rest.splitlines()]))
+
+
+def no_other_engine(title: str, seconds: int) -> Failure:
+    headline = f"No other engine took requests in {duration(seconds)}, so {title} was not stopped."
+    advice = "See `k3prov status` and `k3prov diagnose`. To stop it all the same, set k3prov_allow_outage."
+    return Failure(headline, f"{headline}\n{advice}", {"last_engine": True})
 
 
 def host_refused(host: str, reason: Mapping[str, Any]) -> Failure:

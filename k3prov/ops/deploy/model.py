@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from k3prov.facts.cluster_record import ClusterRecord
 from k3prov.facts.history import Revision
 from k3prov.ops.deploy.batches import Batch, split_into_batches
 from k3prov.ops.deploy.change import RequestedChange
@@ -21,10 +22,28 @@ class Rollout:
     rollback_to: dict[str, int] = field(default_factory=dict)  # by host, the saved revision's serial
     pin_files: dict[str, str] = field(default_factory=dict)  # by path, written before the first batch
     trial: bool = False  # a temporary launch by `capacity`
+    held: tuple[str, ...] = ()  # engines that `--canary` leaves for the next apply
+    stopped: tuple[str, ...] = ()  # engines that `drain` acts on
+    cut_off: tuple[str, ...] = ()  # hosts outside the inventory that lose an engine, or their router
+    record: ClusterRecord | None = None
+    record_hosts: tuple[str, ...] = ()
+    record_changes: tuple[str, ...] = ()  # in words; with none, the record alone is no reason to act
 
     @property
     def changes(self) -> bool:
-        return any(self.diffs.values())
+        return bool(self.changed_hosts)
+
+    @property
+    def changed_hosts(self) -> set[str]:
+        hosts = {host for host, diff in self.diffs.items() if diff}
+        hosts.update(host for batch in self.batches if batch.only_stops for host in batch.diffs)
+        return hosts.union(self.record_hosts if self.record_changes else ())
+
+    @property
+    def last_engines(self) -> tuple[str, ...]:
+        """The titles of those that stop while the other engines of their pool are down or drained."""
+        alone = (batch for batch in self.batches if len(batch.guard.last_engines) == 1)
+        return tuple(batch.guard.last_engines[0] for batch in alone)
 
     @property
     def relaunched(self) -> list[str]:

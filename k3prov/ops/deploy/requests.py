@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from k3prov.common import paths
+from k3prov.facts import cluster_record
 from k3prov.ops.deploy.batches import Batch
 from k3prov.ops.deploy.diff import HostDiff
 from k3prov.ops.deploy.model import Rollout
@@ -20,6 +21,10 @@ def lock(rollout: Rollout, host: str) -> ServiceRequest:
     """Nothing changes yet. The host's files must still be those that the diff was computed from."""
     digest = next((batch.before[host] for batch in rollout.batches if host in batch.diffs), None)
     return {"expect_digest": digest}
+
+
+def mark(rollout: Rollout) -> ServiceRequest:
+    return {"write": {cluster_record.FILE: rollout.record.dumps()} if rollout.record else {}}
 
 
 def begin_rollback(rollout: Rollout, host: str) -> ServiceRequest:
@@ -64,11 +69,17 @@ def save(rollout: Rollout, batch: Batch, host: str) -> ServiceRequest:
     return request
 
 
+def stop(diff: HostDiff) -> ServiceRequest:
+    """A watchdog's status would say for ever that its engine serves."""
+    return _files(diff) | {"delete": [f"{paths.STATE_DIR}/{paths.WATCHDOG}.json"]}
+
+
 def remove(diff: HostDiff) -> ServiceRequest:
     """`down` leaves no saved revision, since each holds secrets."""
     everything = paths.DEPLOYMENT_FILE in diff.delete
     state_files = [
-        f"{paths.STATE_DIR}/{name}.json" for name in (paths.WATCHDOG, *(["lock"] if everything else []))
+        f"{paths.STATE_DIR}/{name}.json"
+        for name in (paths.WATCHDOG, *(["lock", cluster_record.NAME] if everything else []))
     ]
     cleanup = {
         "clear_history": True,
@@ -81,11 +92,13 @@ def remove(diff: HostDiff) -> ServiceRequest:
 def _files(diff: HostDiff) -> ServiceRequest:
     return {
         "stop": _units(diff.stop),
-        "remove": _units(diff.remove),
+        "remove": _units((*diff.remove, *diff.disable)),
         "delete": diff.delete,
         "write": diff.write,
         # A change that was interrupted may have written a unit and not yet told systemd.
-        "daemon_reload": bool(diff.start or diff.remove or paths.unit_file("router") in diff.write)
+        "daemon_reload": bool(
+            diff.start or diff.remove or diff.disable or paths.unit_file("router") in diff.write
+        )
         or _gains_eviction(diff),
     }
 

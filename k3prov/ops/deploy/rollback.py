@@ -5,12 +5,15 @@ from dataclasses import dataclass, field, replace
 
 from k3prov.common import paths
 from k3prov.common.text import engine_title, listed
+from k3prov.facts.answer import Answer
+from k3prov.facts.cluster_record import Maintenance
 from k3prov.facts.deployed import Deployed
 from k3prov.facts.history import Revision, is_confirmed, read_history
 from k3prov.facts.pins import KINDS, Pins, pins_file, pins_on
+from k3prov.facts.renames import current_names, with_current_names
 from k3prov.ops.deploy.batches import Batch
 from k3prov.ops.deploy.change import RequestedChange, ServicesByHost
-from k3prov.ops.deploy.current import CurrentState
+from k3prov.ops.deploy.current import CurrentState, out_of_service, routed_addresses
 from k3prov.ops.deploy.diff import HostTarget, is_engine_service
 from k3prov.ops.deploy.model import Rollout, build_rollout
 from k3prov.ops.deploy.teardown import hosts_of, services_on
@@ -47,32 +50,44 @@ class HostSnapshot:
 
     deployed: Deployed
     revisions: dict[str, SavedRevision] = field(default_factory=dict)  # by serial
+    answers: dict[str, Answer] = field(default_factory=dict)  # the router's, if it has one
 
     @property
     def has_named_keys(self) -> bool:
         return any(paths.INTERNAL_KEY_FILE in revision.secrets for revision in self.revisions.values())
 
 
-def restart(hosts: Mapping[str, HostSnapshot], engine: str | None, timeout: int) -> Rollout:
-    current = _current_state(hosts)
-    chosen = [host for host in hosts_of(current.hosts, engine) if current.hosts[host].units]
+def restart(
+    hosts: Mapping[str, HostSnapshot],
+    engine: str | None,
+    timeout: int,
+    maintenance: Maintenance | None = None,
+) -> Rollout:
+    current = state_of(hosts, maintenance)
+    chosen = [host for host in _in_service(current, engine) if current.hosts[host].units]
     if not chosen:
         raise RefusedError("Nothing is deployed. Run `k3prov apply`.")
     # Skip a host that was replaced while it was down, and still has its old units.
     members = [host for host in chosen if not _is_replaced(current, host)]
-    targets = {host: HostTarget(current.hosts[host].files) for host in members}
+    targets = {host: _as_it_is(current.hosts[host]) for host in members}
     _require_all_ranks(current, targets)
     services = _services(current, targets, engine)
     ranks = {host: set(filter(is_engine_service, services[host])) for host in services}
     return _without_canary(build_rollout(current, RequestedChange(targets, services, timeout, ranks)))
 
 
-def roll_back(hosts: Mapping[str, HostSnapshot], engine: str | None, timeout: int) -> Rollout:
+def roll_back(
+    hosts: Mapping[str, HostSnapshot],
+    engine: str | None,
+    timeout: int,
+    maintenance: Maintenance | None = None,
+) -> Rollout:
     """Undoes an unfinished change, or else returns to the revision before the newest."""
-    current = _current_state(hosts)
-    histories = {host: read_history(current.hosts[host]) for host in hosts_of(current.hosts, engine)}
+    current = state_of(hosts, maintenance)
+    histories = {host: read_history(current.hosts[host]) for host in _in_service(current, engine)}
     saved_on = {host: history.revisions for host, history in histories.items() if history.revisions}
-    if unconfirmed := [host for host in saved_on if not is_confirmed(current.hosts[host])]:
+    running = [host for host in saved_on if host not in current.out_of_service]
+    if unconfirmed := [host for host in running if not is_confirmed(current.hosts[host])]:
         revisions = _with_peers(hosts, {host: saved_on[host][-1] for host in unconfirmed})
         # The hosts on which that change had finished are rolled back too.
         unfinished = {histories[host].pending_serial for host in unconfirmed}
@@ -91,7 +106,8 @@ def roll_back(hosts: Mapping[str, HostSnapshot], engine: str | None, timeout: in
         raise RefusedError("The hosts have saved no earlier launch to roll back to.")
     if not engine:
         _require_same_access(hosts, revisions)
-    rollout = _rollback_to(hosts, revisions, engine, timeout, together=False)
+    _require_same_spares(hosts, revisions, maintenance or Maintenance())
+    rollout = _rollback_to(hosts, current, revisions, engine, timeout, together=False)
     other_secrets = any(
         paths.SECRETS in _target(hosts, host, revision).stale_secrets for host, revision in revisions.items()
     )
@@ -101,7 +117,9 @@ def roll_back(hosts: Mapping[str, HostSnapshot], engine: str | None, timeout: in
     return _without_canary(rollout)
 
 
-def roll_back_batch(hosts: Mapping[str, HostSnapshot], batch: Batch, timeout: int) -> Rollout | None:
+def roll_back_batch(
+    hosts: Mapping[str, HostSnapshot], batch: Batch, timeout: int, maintenance: Maintenance | None = None
+) -> Rollout | None:
     """The rollback of a failed batch. None if its hosts had no good launch before it."""
     failed = batch.diffs
     if unreachable := [host for host in failed if host not in hosts]:
@@ -114,13 +132,16 @@ def roll_back_batch(hosts: Mapping[str, HostSnapshot], batch: Batch, timeout: in
     # With no file changed yet, an engine may still have left the routers, and lost its watchdog.
     if not (differs or batch.serving) or not any(target.files for target in good.values()):
         return None
-    return _rollback_to(hosts, revisions, None, timeout, together=True)
+    _require_same_spares(hosts, revisions, maintenance or Maintenance())
+    return _rollback_to(hosts, state_of(hosts, maintenance), revisions, None, timeout, together=True)
 
 
 def end_trial(hosts: Mapping[str, HostSnapshot], timeout: int) -> Rollout:
     """Ends `capacity`'s trial launches: returns to the last good launch, or to none if there was none."""
     revisions = _last_good(hosts, (host for host in hosts if not is_confirmed(hosts[host].deployed)))
-    rollout = _rollback_to(hosts, _with_peers(hosts, revisions), None, timeout, together=True)
+    rollout = _rollback_to(
+        hosts, state_of(hosts), _with_peers(hosts, revisions), None, timeout, together=True
+    )
     return replace(rollout, pin_files={})
 
 
@@ -132,8 +153,52 @@ def last_good_pins(current: CurrentState) -> dict[str, str]:
     )
 
 
-def _current_state(hosts: Mapping[str, HostSnapshot]) -> CurrentState:
-    return CurrentState({host: snapshot.deployed for host, snapshot in hosts.items()})
+def state_of(hosts: Mapping[str, HostSnapshot], maintenance: Maintenance | None = None) -> CurrentState:
+    deployed = with_current_names({host: snapshot.deployed for host, snapshot in hosts.items()})
+    return CurrentState(
+        deployed,
+        routed=routed_addresses({host: snapshot.answers for host, snapshot in hosts.items()}),
+        out_of_service=out_of_service(deployed, maintenance or Maintenance()),
+    )
+
+
+def _in_service(current: CurrentState, engine: str | None) -> list[str]:
+    """A drained engine stays stopped. A router or gateway on its host does not belong to it."""
+    hosts, stopped = hosts_of(current.hosts, engine), current.out_of_service
+    if (ranks := [h for h in hosts if "vllm" in current.hosts[h].units]) and stopped.issuperset(ranks):
+        raise RefusedError(f"Drained: {listed(ranks)}. `k3prov resume` starts a drained engine.")
+    with_front = [h for h in hosts if not current.hosts[h].units.keys().isdisjoint(paths.FRONT)]
+    return [host for host in hosts if host not in stopped or host in with_front]
+
+
+def _as_it_is(deployed: Deployed) -> HostTarget:
+    whole = {paths.DEPLOYMENT_FILE: deployed.saved_state} if deployed.saved_state else {}
+    return HostTarget(
+        deployed.files | whole, engine_hosts=deployed.state.engine_hosts if deployed.state else None
+    )
+
+
+def _targets(hosts: Mapping[str, HostSnapshot], revisions: Mapping[str, Revision]) -> dict[str, HostTarget]:
+    """In the order of `hosts`, and with the names that those have now."""
+    targets = {host: _target(hosts, host, revisions[host]) for host in hosts if host in revisions}
+    launches = {
+        host: (snapshot.deployed.stored_state, snapshot.deployed.files) for host, snapshot in hosts.items()
+    }
+    names = current_names(launches | {host: (target.state, target.files) for host, target in targets.items()})
+    return {host: replace(target, engine_hosts=names.get(host)) for host, target in targets.items()}
+
+
+def _require_same_spares(
+    hosts: Mapping[str, HostSnapshot], revisions: Mapping[str, Revision], maintenance: Maintenance
+) -> None:
+    targets, in_use = _targets(hosts, revisions), maintenance.replaced.values()
+    for old, spare in maintenance.replaced.items():
+        loses_spare = spare in targets and "vllm" not in targets[spare].services
+        if loses_spare or (old not in in_use and old in targets and "vllm" in targets[old].services):
+            raise RefusedError(
+                f"That launch is from before {spare} took the place of {old}. To go back, resume {old}, "
+                f"drain {spare}, and apply with --use-spares."
+            )
 
 
 def _target(hosts: Mapping[str, HostSnapshot], host: str, revision: Revision) -> HostTarget:
@@ -170,25 +235,23 @@ def _last_good(hosts: Mapping[str, HostSnapshot], names: Iterable[str]) -> dict[
 
 def _with_peers(hosts: Mapping[str, HostSnapshot], revisions: Mapping[str, Revision]) -> dict[str, Revision]:
     """A change that was interrupted may have marked only some hosts of an engine."""
-    states = filter(None, (_target(hosts, host, revision).state for host, revision in revisions.items()))
+    states = filter(None, (target.state for target in _targets(hosts, revisions).values()))
     peers = {peer for state in states for peer in state.engine_hosts if peer in hosts}
     return _last_good(hosts, peers) | dict(revisions)
 
 
 def _rollback_to(
     hosts: Mapping[str, HostSnapshot],
+    current: CurrentState,
     revisions: Mapping[str, Revision],
     engine: str | None,
     timeout: int,
     together: bool,
 ) -> Rollout:
-    current = _current_state(hosts)
-    targets = {host: _target(hosts, host, revisions[host]) for host in hosts if host in revisions}
+    targets = _targets(hosts, revisions)
     for state in filter(None, [target.state for target in targets.values()]):
         targets |= {
-            p: HostTarget(current.hosts[p].files)
-            for p in state.engine_hosts
-            if p in hosts and p not in targets
+            p: _as_it_is(current.hosts[p]) for p in state.engine_hosts if p in hosts and p not in targets
         }
     _require_all_ranks(current, targets)
     change = RequestedChange(
@@ -201,8 +264,9 @@ def _rollback_to(
 
 def _services(current: CurrentState, targets: Mapping[str, HostTarget], engine: str | None) -> ServicesByHost:
     left_out = set(paths.FRONT if engine else ())
+    services = {h: services_on(current.hosts[h], target.services) - left_out for h, target in targets.items()}
     return {
-        host: services_on(current.hosts[host], target.services) - left_out for host, target in targets.items()
+        h: names & set(paths.FRONT) if h in current.out_of_service else names for h, names in services.items()
     }
 
 
@@ -214,7 +278,8 @@ def _is_replaced(current: CurrentState, host: str) -> bool:
 
 
 def _require_all_ranks(current: CurrentState, targets: Mapping[str, HostTarget]) -> None:
-    for state in filter(None, (target.state for target in targets.values())):
+    states = (target.state for host, target in targets.items() if host not in current.out_of_service)
+    for state in filter(None, states):
         for peer in state.engine_hosts:
             peer_state = targets[peer].state if peer in targets else None
             if not (peer_state and peer_state.engine_hosts == state.engine_hosts):

@@ -1,32 +1,33 @@
 """Computes the rollout from what is deployed to the plan."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from k3prov.common import paths
 from k3prov.common.errors import InputError
-from k3prov.common.text import listed
 from k3prov.facts.answer import Answer
 from k3prov.facts.deployed import Deployed
 from k3prov.facts.history import Revision, digest, is_confirmed, read_history
-from k3prov.facts.recording import Unavailable
+from k3prov.facts.recording import ReadError, Unavailable
 from k3prov.facts.unit_file import normalized_files
-from k3prov.ops.deploy import routers
-from k3prov.ops.deploy.change import RequestedChange, proxies_with_new_key
-from k3prov.ops.deploy.current import CurrentState
-from k3prov.ops.deploy.diff import HostDiff, HostTarget, action_needed, in_start_order, is_engine_service
+from k3prov.ops.deploy import routers, scope
+from k3prov.ops.deploy.change import RequestedChange
+from k3prov.ops.deploy.current import CurrentState, routed_addresses
+from k3prov.ops.deploy.diff import HostTarget, action_needed, in_start_order, is_engine_service
+from k3prov.ops.deploy.maintenance import batch_to_stop
 from k3prov.ops.deploy.model import Rollout, build_rollout
+from k3prov.ops.deploy.ownership import cut_off_hosts
+from k3prov.ops.deploy.record import with_record
+from k3prov.ops.deploy.scope import in_scope as in_scope
 from k3prov.ops.deploy.teardown import services_on
-from k3prov.plan.cluster import Cluster, hosts_in_scope
+from k3prov.plan.cluster import Cluster, changes_front, hosts_in_scope
+from k3prov.plan.gateway.service import ENGINE_METRICS
 from k3prov.render.files import host_files
+from k3prov.render.renames import with_stored_names
 from k3prov.render.secret_files import secrets_needed
 
-
-def in_scope(cluster: Cluster, names: Iterable[str]) -> tuple[str, ...]:
-    """Of these services, those that apply may change, in order. A router belongs to no one engine."""
-    return in_start_order(
-        n for n in names if n not in paths.FRONT or not cluster.inventory.options.only_engine
-    )
+_HOST_ROUTE = re.compile(rf"location = .?{ENGINE_METRICS}.*")  # the gateway's, to one host's metrics
 
 
 def current_state(cluster: Cluster) -> CurrentState:
@@ -39,7 +40,15 @@ def current_state(cluster: Cluster) -> CurrentState:
     answering = tuple(
         host for host, facts in cluster.facts.items() if _serves(facts.answers.get("vllm"), default=True)
     )
-    return CurrentState(hosts, listening, answering)
+    nodes = cluster.site.nodes if cluster.site else {}
+    return CurrentState(
+        hosts,
+        listening,
+        answering,
+        routed=routed_addresses({host: facts.answers for host, facts in cluster.facts.items()}),
+        out_of_service=cluster.out_of_service,
+        addresses={node.address: host for host, node in nodes.items()},
+    )
 
 
 def _serves(answer: Answer | None, default: bool = False) -> bool:
@@ -52,7 +61,9 @@ def target_of(cluster: Cluster, host: str) -> HostTarget:
         for path in secrets_needed(cluster.inventory.hosts[host], service):
             readers[path] = (*readers.get(path, ()), name)
     stale = {*facts.stale_secrets} - {paths.SECRETS} | (set() if facts.secrets_current else {paths.SECRETS})
-    return HostTarget(host_files(cluster, host), readers, tuple(sorted(stale & readers.keys())))
+    files = with_stored_names(cluster, host, host_files(cluster, host))
+    peers = cluster.peers(host) if host in cluster.engines else None
+    return HostTarget(files, readers, tuple(sorted(stale & readers.keys())), peers)
 
 
 def drift(cluster: Cluster, host: str) -> tuple[str, ...]:
@@ -71,33 +82,88 @@ def drift(cluster: Cluster, host: str) -> tuple[str, ...]:
 def plan_rollout(cluster: Cluster, *, trial: bool = False) -> Rollout:
     """A trial, which is `capacity`'s, restarts all engines at once and is not saved as a revision."""
     current, spares = current_state(cluster), cluster.inventory.groups.get("spare", ())
-    hosts = [host for host in hosts_in_scope(cluster) if host in current.hosts or host not in spares]
-    targets = {host: target_of(cluster, host) for host in dict.fromkeys((*hosts, *current.hosts))}
+    optional = {*spares, *cluster.out_of_service}
+    hosts = [host for host in hosts_in_scope(cluster) if host in current.hosts or host not in optional]
+    targets = {host: _target_or_current(cluster, host) for host in dict.fromkeys((*hosts, *current.hosts))}
+    if trial:
+        return replace(_rollout_of(cluster, current, targets, hosts, trial=True), trial=True)
+    rollout = _rollout_of(cluster, current, targets, hosts)
+    if count := cluster.inventory.options.canary:
+        rollout = _canary(cluster, current, targets, rollout, count)
+    scope.require_way_around(cluster, current, rollout)
+    if rollout.held or not changes_front(cluster):
+        scope.require_self_contained(current, targets, rollout.diffs, cluster.inventory.options)
+        outdated = tuple(host for host in current.hosts if _proxy_is_outdated(cluster, host))
+        rollout = replace(rollout, outdated_routers=() if rollout.held else outdated)
+    rollout = replace(
+        rollout,
+        revision=_next_revision(current, targets) if rollout.batches else None,
+        cut_off=cut_off_hosts(cluster.inventory, current, rollout.diffs),
+    )
+    addresses = {host: node.address for host, node in cluster.detected_site().nodes.items()}
+    rollout = _with_drains_finished(cluster, current, rollout, hosts)
+    return with_record(rollout, cluster.inventory, current, cluster.maintenance, addresses)
+
+
+def _target_or_current(cluster: Cluster, host: str) -> HostTarget:
+    """A drained host may lack what its launch is rendered from, such as its container runtime."""
+    try:
+        return target_of(cluster, host)
+    except (InputError, ReadError):
+        if host not in cluster.out_of_service:
+            raise
+        return HostTarget(cluster.deployed(host).files)
+
+
+def _rollout_of(
+    cluster: Cluster,
+    current: CurrentState,
+    targets: dict[str, HostTarget],
+    hosts: Sequence[str],
+    front: bool = True,
+    trial: bool = False,
+) -> Rollout:
+    present = {host: services_on(cluster.deployed(host), targets[host].services) for host in hosts}
+    services = {host: scope.services_in_scope(cluster, host, present[host], front) for host in hosts}
     services = {
-        h: set(in_scope(cluster, services_on(cluster.deployed(h), targets[h].services))) for h in hosts
+        host: names for host, names in services.items() if names or not scope.is_stopped(cluster, host)
     }
     change = RequestedChange(
         targets,
         services,
         cluster.inventory.settings.ready_timeout,
-        restart={host: set(filter(is_engine_service, services[host])) for host in hosts if trial},
+        restart={host: set(filter(is_engine_service, services[host])) for host in services if trial},
         needs_health_check=frozenset(
-            host for host in hosts if _needs_health_check(cluster, targets, host, services[host])
+            host for host in services if _needs_health_check(cluster, targets, host, services[host])
         ),
     )
-    rollout = build_rollout(current, change, together=trial)
-    outdated: tuple[str, ...] = ()
-    if cluster.inventory.options.only_engine:
-        _require_self_contained(current, targets, rollout.diffs)
-        outdated = tuple(host for host in current.hosts if _proxy_is_outdated(cluster, host))
-    revision = None if trial or not rollout.batches else _next_revision(current, targets)
+    return replace(build_rollout(current, change, together=trial), orphans=_orphans(cluster, current, hosts))
+
+
+def _canary(
+    cluster: Cluster, current: CurrentState, targets: dict[str, HostTarget], whole: Rollout, count: int
+) -> Rollout:
+    """An engine that is only down, with the launch that it should have, is started and not counted."""
+    engines = {host: cluster.engines[host].name for host in whole.diffs if host in cluster.engines}
+    changing = {name for host, name in engines.items() if any(map(is_engine_service, drift(cluster, host)))}
+    if not (held := scope.held_by_canary(whole, changing, count)):
+        return scope.with_smoke(whole, changing)
+    hosts = [host for host, name in engines.items() if name not in held]
     return replace(
-        rollout,
-        orphans=_orphans(cluster, current, hosts),
-        outdated_routers=outdated,
-        revision=revision,
-        trial=trial,
+        scope.with_smoke(_rollout_of(cluster, current, targets, hosts, front=False), changing), held=held
     )
+
+
+def _with_drains_finished(
+    cluster: Cluster, current: CurrentState, rollout: Rollout, hosts: Iterable[str]
+) -> Rollout:
+    """A drain that was interrupted, or a drained host that was down and is back, leaves an engine running."""
+    drained = {peer for host in cluster.maintenance.drained for peer in cluster.peers(host)}
+    running = [host for host in hosts if host in drained and scope.is_stopped(cluster, host)]
+    batch = batch_to_stop(current.after(rollout.diffs), running)
+    if not batch.diffs or batch.guard.last_engines:
+        return rollout
+    return replace(rollout, batches=(*rollout.batches, batch))
 
 
 def _orphans(cluster: Cluster, current: CurrentState, hosts: Iterable[str]) -> tuple[str, ...]:
@@ -109,9 +175,8 @@ def _orphans(cluster: Cluster, current: CurrentState, hosts: Iterable[str]) -> t
         address for host in hosts for address in routers.addresses(current.hosts[host].files)
     )
     ranks = {peer for state in states for peer in state.engine_hosts}
-    return tuple(
-        sorted((ranks | {names.get(address, address) for address in listed_by_routers}) - set(current.hosts))
-    )
+    listed = {names.get(address, address) for address in listed_by_routers}
+    return tuple(sorted((ranks | listed) - current.hosts.keys() - cluster.out_of_service))
 
 
 def _needs_health_check(
@@ -132,7 +197,7 @@ def _needs_health_check(
     return (
         not is_confirmed(cluster.deployed(host))
         or not all(_serves(answers.get(name)) for name in servers)
-        or any(missing_from_router)
+        or ("vllm" in services and any(missing_from_router))
     )
 
 
@@ -155,7 +220,20 @@ def _next_revision(current: CurrentState, targets: Mapping[str, HostTarget]) -> 
         if last_good[host].serial == newest.serial
         for path in targets[host].stale_secrets
     )
-    return Revision(newest.serial + (newest.plan != plan or new_secrets), plan)
+    is_new = newest.plan != plan and not (newest.plan and _runs_already(current, targets))
+    return Revision(newest.serial + (is_new or new_secrets), plan)
+
+
+def _runs_already(current: CurrentState, targets: Mapping[str, HostTarget]) -> bool:
+    """The plan's digest also changes when a host is renamed, or is down."""
+
+    def without_names(files: Mapping[str, str]) -> dict[str, str]:
+        return {path: _HOST_ROUTE.sub("", text) for path, text in normalized_files(files).items()}
+
+    return all(
+        is_confirmed(deployed) and without_names(deployed.files) == without_names(targets[host].files)
+        for host, deployed in current.hosts.items()
+    )
 
 
 def _proxy_is_outdated(cluster: Cluster, host: str) -> bool:
@@ -163,21 +241,3 @@ def _proxy_is_outdated(cluster: Cluster, host: str) -> bool:
     return any(
         name in drift(cluster, host) or not cluster.deployed(host).unit(name).running for name in proxies
     )
-
-
-def _require_self_contained(
-    current: CurrentState, targets: Mapping[str, HostTarget], diffs: Mapping[str, HostDiff]
-) -> None:
-    """One engine can change alone only if nothing else that runs depends on the change."""
-    for host, diff in diffs.items():
-        if left := [
-            p
-            for p in current.peers(host)
-            if p not in diffs and p in current.hosts and current.is_up(p, "vllm")
-        ]:
-            raise InputError(
-                f"--engine: {host} now runs in one engine with {listed(left)}, which would be left with half "
-                "of it. Apply without --engine."
-            )
-        if diff.write_secrets and (proxies := proxies_with_new_key(current, targets)):
-            raise InputError(f"--engine: {proxies[0]} shares the secrets that change. Apply without it.")

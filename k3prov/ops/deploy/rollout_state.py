@@ -5,27 +5,32 @@ send to a host for one step, and `record` takes the host's result. Nothing here 
 """
 
 import time
+import uuid
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from k3prov.common import paths
+from k3prov.facts.change_log import DONE, FAILED, ROLLED_BACK, STARTED, ChangeEvent
+from k3prov.facts.cluster_record import Maintenance
 from k3prov.facts.deployed import Deployed
 from k3prov.facts.recording import Unavailable
 from k3prov.inventory.model import Inventory
 from k3prov.inventory.settings import Options
-from k3prov.ops.deploy import requests, rollback, routers, sequence
+from k3prov.ops.deploy import events, requests, rollback, routers, sequence
 from k3prov.ops.deploy.batches import Batch
 from k3prov.ops.deploy.drain import DrainResult
-from k3prov.ops.deploy.failure import Failure, host_refused, step_failed
+from k3prov.ops.deploy.failure import Failure, host_refused, no_other_engine, step_failed
+from k3prov.ops.deploy.guard import GuardProgress, Then
 from k3prov.ops.deploy.lock import LEASE_S, LockHolder, holders, live_holder
 from k3prov.ops.deploy.model import Rollout
 from k3prov.ops.deploy.monitor import LaunchMonitor
 
 # `present` is apply's and `absent` is down's. `capacity` makes `trial` launches, and then a `restore`.
-Goal = Literal["present", "absent", "restart", "rollback", "trial", "restore"]
-_WITHOUT_LOCK = ("restore_pins", "stop_watchdog", "remove")
-_ALSO_AFTER_A_FAILURE = (*_WITHOUT_LOCK, "read_revisions", "renew", "unlock")
+Goal = Literal["present", "absent", "restart", "rollback", "trial", "restore", "drain"]
+_COMMANDS = {"present": "apply", "absent": "down", "trial": "capacity", "restore": "capacity"}
+_WITHOUT_LOCK = ("restore_pins", "stop_watchdog", "remove", "log")
+_ALSO_AFTER_A_FAILURE = ("restore_pins", "log", "read_revisions", "renew", "unlock")
 
 
 @dataclass
@@ -42,8 +47,11 @@ class RolloutState:
     dry_run: bool = False
     unstaged: bool = False  # an image or the weights must be staged first
     old_pins: dict[str, str] = field(default_factory=dict)  # to write back if the launch is refused
+    maintenance: Maintenance = field(default_factory=Maintenance)
+    command: str = "apply"
 
-    # These two outlast a rollout, since `capacity` makes several.
+    # These three outlast a rollout, since `capacity` makes several.
+    run_id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
     snapshots: dict[str, rollback.HostSnapshot | Unavailable] = field(default_factory=dict)
     failed_spares: dict[str, str] = field(default_factory=dict)  # why each is left out
 
@@ -55,6 +63,7 @@ class RolloutState:
     started_at: float = field(default_factory=time.time)  # reset when the engines start
     answers: dict[str, str] = field(default_factory=dict)  # by host, to the test prompt
     drained: dict[str, DrainResult] = field(default_factory=dict)
+    guard: GuardProgress = field(default_factory=GuardProgress)  # of the current batch
     failures: dict[str, Failure] = field(default_factory=dict)  # by host; cleared when a rollback starts
     undo: Rollout | None = None  # the rollback of the failed batch
     undo_causes: tuple[Failure, ...] = ()
@@ -65,13 +74,14 @@ class RolloutState:
         options, timeout = inventory.options, inventory.settings.ready_timeout
         state = RolloutState(self.holder, goal, options=options, timeout=timeout, dry_run=dry_run)
         state.snapshots = {host: self.snapshots[host] for host in inventory.hosts if host in self.snapshots}
-        state.failed_spares = self.failed_spares
+        state.failed_spares, state.run_id = self.failed_spares, self.run_id
+        state.command = _COMMANDS.get(goal, goal)
         return state
 
     @property
     def idle(self) -> bool:
         """No host will be changed: nothing differs, or this is a dry run."""
-        return self.dry_run or not (self.rollout.batches or self.unstaged)
+        return self.dry_run or not (self.rollout.batches or self.rollout.record_changes or self.unstaged)
 
     @property
     def is_for_capacity(self) -> bool:
@@ -80,7 +90,16 @@ class RolloutState:
 
     @property
     def needs_consent(self) -> bool:
-        return bool(self.rollout.interrupts) and not (self.options.yes or self.is_for_capacity)
+        if self.goal == "absent" and (self.dry_run or not self.options.confirm):
+            return False
+        interrupts = bool(self.rollout.interrupts or self.rollout.cut_off)
+        return self.needs_outage or (interrupts and not (self.options.yes or self.is_for_capacity))
+
+    @property
+    def needs_outage(self) -> bool:
+        """A script's --yes expects a rolling change, and does not cover the last engine of several."""
+        is_rolling = self.goal in ("present", "restart", "rollback")
+        return is_rolling and bool(self.rollout.last_engines) and not self.options.allow_outage
 
     @property
     def locked_by(self) -> LockHolder | None:
@@ -97,7 +116,10 @@ class RolloutState:
         """Not once the batch has served, and only saving it failed: some of its hosts may have saved it."""
         wanted = self.goal == "present" and not self.options.no_rollback and self.batch_number is not None
         owned = all(failure.owns_hosts for failure in self.errors)
-        return wanted and owned and bool(self.failures) and self.last_step != "save"
+        launches = self.batch is not None and not self.batch.only_stops
+        return (
+            wanted and owned and launches and bool(self.failures) and self.last_step not in ("guard", "save")
+        )
 
     @property
     def readable(self) -> dict[str, rollback.HostSnapshot]:
@@ -119,14 +141,16 @@ class RolloutState:
         if self.progress == "done" or self.dry_run:
             return []
         if self.goal == "absent":
-            self.progress = "done"
+            self.progress, self.batch = "done", next(iter(self.rollout.batches), None)
             return list(sequence.down_steps(self.rollout))
         if self.progress == "new":
             self.progress = "running"
             return list(sequence.lock_steps(self.rollout, tuple(self.hosts)))
         if not self.failures and number < len(self.rollout.batches):
             self.select_batch(number)
-            return list(sequence.batch_steps(self.rollout.batches[number]))
+            self.guard = GuardProgress()
+            mark = sequence.mark_step(self.rollout) if self.goal == "drain" else []
+            return list(sequence.batch_steps(self.rollout.batches[number], mark))
         if self.progress == "running" and self.should_undo:
             self.progress = "reading revisions"
             return sequence.step("read_revisions", "Read the saved revisions", self.hosts)
@@ -144,7 +168,7 @@ class RolloutState:
     def plan_undo(self) -> Rollout | None:
         """Computes the rollback of the current batch, and makes its one batch the current one."""
         try:
-            self.undo = rollback.roll_back_batch(self.readable, self._current, self.timeout)
+            self.undo = rollback.roll_back_batch(self.readable, self._current, self.timeout, self.maintenance)
         except rollback.RefusedError as error:
             self.undo_refusal = str(error)
         if self.undo:
@@ -173,11 +197,16 @@ class RolloutState:
 
     def skips(self, step: str, host: str) -> bool:
         left_out = host in self.failed_spares and step != "unlock"
-        return left_out or (bool(self.failures) and step not in _ALSO_AFTER_A_FAILURE)
+        if step == "drain" and host in self.guard.drained:
+            return True
+        # One host that `down` cannot clear does not keep it from the others.
+        goes_on = self.goal == "absent" and step in _WITHOUT_LOCK and not self.guard.timed_out
+        return left_out or (bool(self.failures) and step not in _ALSO_AFTER_A_FAILURE and not goes_on)
 
     def request(self, step: str, host: str, phase: str | None = None) -> requests.ServiceRequest:
         """The arguments of the module `services`."""
-        lock = {} if step in _WITHOUT_LOCK else {"lock": asdict(self.holder), "lease": LEASE_S}
+        unlocked = step in _WITHOUT_LOCK or self.goal == "absent"
+        lock = {} if unlocked else {"lock": asdict(self.holder), "lease": LEASE_S}
         return self._request(step, host, phase or "") | lock
 
     def _request(self, step: str, host: str, phase: str) -> requests.ServiceRequest:
@@ -188,11 +217,18 @@ class RolloutState:
                 return requests.lock(rollout, host) | {
                     "take_over": self.options.take_over,
                     "stale_locks": stale,
+                    "event": self._event(ended=False),
                 }
             case "renew":
                 return {}
             case "unlock":
-                return {"unlock": True}
+                return {"unlock": True, "event": self._event(ended=True)}
+            case "log":
+                return {"event": self._event(ended=True)}
+            case "mark":
+                return requests.mark(rollout)
+            case "stop":
+                return requests.stop(self._current.diffs[host])
             case "begin_rollback":
                 return requests.begin_rollback(rollout, host)
             case "restore_pins":
@@ -210,6 +246,41 @@ class RolloutState:
             case "save":
                 return requests.save(rollout, self._current, host)
         raise ValueError(f"{step} is not a step of the module `services`")
+
+    def _event(self, ended: bool) -> dict[str, Any]:
+        failure = next(iter(self.undo_causes or self.errors), None)
+        result = (ROLLED_BACK if self.undo and not self.failures else FAILED) if failure else DONE
+        revision, returns_to = self.rollout.revision, max(self.rollout.rollback_to.values(), default=None)
+        event = ChangeEvent(
+            id=self.run_id,
+            command=events.command_line(self.command, self.options),
+            who=self.holder.who,
+            result=result if ended else STARTED,
+            message=self.options.message or self.options.reason,
+            changes=() if self.is_for_capacity else events.changes_of(self.rollout, self.hosts),
+            revision=revision.serial if revision else returns_to,
+            error=failure.summary if failure else None,
+            pid=self.holder.pid,
+        )
+        return asdict(event)
+
+    def guard_request(self, host: str) -> dict[str, Any]:
+        """The arguments of the module `workers`, for the steps `guard` and `recheck`."""
+        router, state = self._current.routing[host], self.hosts[host].state
+        common = {"model": state.model if state else "", "secrets": paths.SECRETS}
+        pools = [asdict(check) | common for check in self._current.guard.checks[host]]
+        return {"address": router.address, "port": router.port, "mode": router.mode, "pools": pools}
+
+    def record_guard(self, step: str, host: str, result: Mapping[str, Any], waited: float) -> Then:
+        """Takes one answer of a router, and says what the step does next."""
+        if "error" in result:
+            return "wait" if self.record(step, host, result) else "go on"
+        self.last_step = step
+        then = self.guard.update(step, host, result["pools"], self.options.allow_outage)
+        if then == "wait" and waited >= self.timeout:
+            self.guard.timed_out = True
+            self.failures[host] = no_other_engine(self._current.title, self.timeout)
+        return then
 
     def router_request(self, step: str, host: str) -> dict[str, Any]:
         """The arguments of the module `workers`, for the steps `deregister` and `register`."""
@@ -233,20 +304,28 @@ class RolloutState:
 
     def record(self, step: str, host: str, result: Mapping[str, Any]) -> Failure | None:
         """Takes the result of one step on one host. Returns the failure, if it stops the rollout."""
-        if step == "unlock":
-            return None  # a failure is ignored, because the lease expires
+        if step in ("unlock", "log"):
+            return None  # a failure is ignored: the lease expires, and the history is on other hosts too
+        if self.goal == "absent" and step not in _WITHOUT_LOCK:
+            return None  # a router that is broken must not keep an engine from being removed
         self.last_step = step
         if "refused" in result:
             self.failures[host] = host_refused(host, result["refused"])
         elif "error" not in result:
             return None
-        elif host in self.spares and step not in (*_WITHOUT_LOCK, "register", "deregister"):
-            # A broken host is often moved to the spares, and must not hold up the others.
+        elif self._may_fail(step, host):
             self.failed_spares[host] = step_failed(host, result["error"]).headline
             return None
         else:
             self.failures[host] = step_failed(host, result["error"])
         return self.failures[host]
+
+    def _may_fail(self, step: str, host: str) -> bool:
+        """A broken host is often drained or moved to the spares, and must not hold up the others."""
+        has_work = any(host in batch.diffs for batch in self.rollout.batches)
+        if host in self.maintenance.drained and not has_work and step in ("lock", "mark"):
+            return True
+        return host in self.spares and step not in (*_WITHOUT_LOCK, "register", "deregister")
 
     def record_interrupted(self, step: str, host: str, reason: str) -> Failure | None:
         """Takes a step that ended with no result, by an exception or a task's timeout."""

@@ -1,10 +1,11 @@
 """The steps of a rollout, in order. The role `vllm` runs each as one task."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 
 from k3prov.common import paths
 from k3prov.ops.deploy.batches import Batch
+from k3prov.ops.deploy.diff import HostDiff
 from k3prov.ops.deploy.model import Rollout
 from k3prov.ops.deploy.phases import phase_name
 
@@ -30,6 +31,13 @@ def lock_steps(rollout: Rollout, hosts: tuple[str, ...]) -> Iterator[Step]:
     yield from step("lock", "Lock the first host", hosts[:1])
     yield from step("lock", "Lock the other hosts", hosts[1:])
     yield from begin_rollback_step(rollout, hosts)
+    # An engine counts as drained only once another is known to take over.
+    if not (rollout.stopped and rollout.batches):
+        yield from mark_step(rollout)
+
+
+def mark_step(rollout: Rollout) -> list[Step]:
+    return step("mark", "Record the deployment on its hosts", rollout.record_hosts)
 
 
 def begin_rollback_step(rollout: Rollout, hosts: Iterable[str]) -> list[Step]:
@@ -37,18 +45,20 @@ def begin_rollback_step(rollout: Rollout, hosts: Iterable[str]) -> list[Step]:
     return step("begin_rollback", "Mark the revision to roll back to as the last good one", affected)
 
 
-def batch_steps(batch: Batch) -> Iterator[Step]:
+def batch_steps(batch: Batch, mark: Iterable[Step] = ()) -> Iterator[Step]:
+    """`mark` follows the guard of a batch that only stops engines."""
     diffs, routers = batch.diffs, batch.routing
     if batch.only_keys:
         yield from step("write", "Load the API keys", diffs)
         return
+    if batch.only_stops:
+        yield from _drain_steps(batch, mark)
+        yield from _stop_watchdogs(diffs)
+        yield from step("stop", "Stop the engines", diffs)
+        return
     register = step("register", "Add the engines to the routers", (h for h in routers if routers[h].join))
     stops = any(diff.stop for diff in diffs.values())
-    yield from step("begin", "Mark the hosts as changing", diffs)
-    yield from step(
-        "deregister", "Remove the engines from the routers", (h for h in routers if routers[h].leave)
-    )
-    yield from step("drain", "Wait for running requests to finish", batch.drains)
+    yield from _drain_steps(batch, step("begin", "Mark the hosts as changing", diffs))
     title = "Stop the outdated services and write the files" if stops else "Write the files"
     yield from step("write", title, (host for host in diffs if diffs[host]))
     for name in ("engines", "routers"):
@@ -65,9 +75,30 @@ def batch_steps(batch: Batch) -> Iterator[Step]:
     yield from step("save", "Record the launch as good", diffs)
 
 
+def _drain_steps(batch: Batch, begin: Iterable[Step]) -> Iterator[Step]:
+    routers, guarded = batch.routing, batch.guard.checks
+    drain = step("drain", "Wait for running requests to finish", batch.drains)
+    yield from step("guard", "Wait until another engine takes requests", guarded)
+    yield from begin
+    yield from step(
+        "deregister", "Remove the engines from the routers", (h for h in routers if routers[h].leave)
+    )
+    yield from drain
+    # A drain can take many minutes. If the others fail meanwhile, this engine goes back, and drains again.
+    if guarded and drain:
+        yield from step("recheck", "Check that another engine still takes requests", guarded)
+        yield replace(drain[0], title="Wait for any new requests to finish")
+
+
+def _stop_watchdogs(diffs: Mapping[str, HostDiff]) -> list[Step]:
+    """All of them first, or one would restart a rank that has just been stopped."""
+    return step("stop_watchdog", "Stop the watchdogs", (h for h in diffs if paths.WATCHDOG in diffs[h].stop))
+
+
 def down_steps(rollout: Rollout) -> Iterator[Step]:
     hosts = [host for host, diff in rollout.diffs.items() if diff]
-    # All watchdogs first, or one would restart a rank that has just been stopped.
-    watched = (host for host in hosts if paths.WATCHDOG in rollout.diffs[host].stop)
-    yield from step("stop_watchdog", "Stop the watchdogs", watched)
+    for batch in rollout.batches:
+        yield from _drain_steps(batch, ())
+    yield from _stop_watchdogs(rollout.diffs)
     yield from step("remove", "Stop and remove the services", hosts)
+    yield from step("log", "Add the change to the history", hosts)

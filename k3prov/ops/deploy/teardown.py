@@ -7,6 +7,8 @@ from k3prov.common.errors import InputError, unknown
 from k3prov.facts.deployed import Deployed
 from k3prov.facts.observe import Observation
 from k3prov.facts.recording import Unavailable
+from k3prov.ops.deploy.batches import stopping_batch
+from k3prov.ops.deploy.current import CurrentState
 from k3prov.ops.deploy.diff import HostTarget, diff_host, owner
 from k3prov.ops.deploy.model import Rollout
 
@@ -21,15 +23,21 @@ def removable_hosts(observations: Mapping[str, Observation | Unavailable]) -> di
     }
 
 
-def tear_down(deployed: Mapping[str, Deployed], engine: str | None) -> Rollout:
-    """With `engine`, only that engine's services go, and a router or gateway beside them stays."""
+def tear_down(
+    deployed: Mapping[str, Deployed], engine: str | None, out_of_service: Iterable[str] = ()
+) -> Rollout:
+    """With `engine`, only that engine goes, after a drain. A router or gateway stays, with its secrets."""
     diffs = {}
     for host in hosts_of(deployed, engine):
         services = services_on(deployed[host])
+        target = HostTarget()
         if engine and services & set(paths.PROXIES):
             services -= {*paths.FRONT, paths.FIREWALL}
-        diffs[host] = diff_host(deployed[host], HostTarget(), services, ())
-    return Rollout(diffs)
+            target = HostTarget(readers={paths.SECRETS: paths.PROXIES})
+        diffs[host] = diff_host(deployed[host], target, services, ())
+    current = CurrentState(dict(deployed), out_of_service=frozenset(out_of_service))
+    batches = (stopping_batch(current, diffs),) if engine else ()
+    return Rollout(diffs, current.interrupted_by(diffs), batches=batches)
 
 
 def hosts_of(deployed: Mapping[str, Deployed], engine: str | None) -> list[str]:

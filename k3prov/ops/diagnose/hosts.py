@@ -1,12 +1,13 @@
 """Diagnoses a deployment or a failed launch, from the hosts' journals and the state of their services."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
 from k3prov.agent.watchdog.status import LOADING, SERVING
 from k3prov.common import paths
+from k3prov.common.text import listed
 from k3prov.facts.journal import LogLine
 from k3prov.facts.observe import Observation
 from k3prov.facts.recording import Unavailable
@@ -37,6 +38,7 @@ def diagnose_hosts(
     hosts: Mapping[str, Observation | Unavailable],
     journals: Mapping[str, Journals | Unavailable],
     spares: Sequence[str],
+    drained: Collection[str] = (),
 ) -> Diagnosis:
     diagnosis, logs, readable, lost = Diagnosis(), {}, {}, {}
     for host, journal in journals.items():
@@ -48,11 +50,12 @@ def diagnose_hosts(
             logs[host], readable[host] = journal, observation
     engine_of = {host: state.engine_hosts for host in readable if (state := readable[host].deployed.state)}
     # After a rollback, the journals are all that is left of the failed engine.
-    assigned = set(spares).union(*engine_of.values())
+    assigned = set(spares).union(drained, *engine_of.values())
     for engine in (*dict.fromkeys(engine_of.values()), tuple(host for host in hosts if host not in assigned)):
         members = [host for host in engine if host in readable and engine_of.get(host, ()) in (engine, ())]
         ranks = {host: readable[host] for host in members}
-        _diagnose_engine(diagnosis, ranks, logs, [lost[host] for host in engine if host in lost])
+        if set(engine).isdisjoint(drained):
+            _diagnose_engine(diagnosis, ranks, logs, [lost[host] for host in engine if host in lost])
     for host, observation in readable.items():
         for service in (name for name in paths.PROXIES if name in observation.deployed.units):
             run = _runs(host, logs[host], service)[-1]
@@ -63,6 +66,8 @@ def diagnose_hosts(
             diagnosis.causes += [m for m in causes if (failed and m.is_failure) or not m.signature.general]
     for host in (spare for spare in spares if spare in lost):
         diagnosis.remarks.append(f"The spare {host} was not read: {lost[host].line}.")
+    if left_out := [host for host in hosts if host in drained and host not in spares]:
+        diagnosis.remarks.append(f"Drained, and left out: {listed(left_out)}. `k3prov logs` has their logs.")
     return diagnosis
 
 

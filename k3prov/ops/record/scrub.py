@@ -10,7 +10,8 @@ from typing import Any
 from k3prov.common import paths
 from k3prov.common.addresses import ip_of
 from k3prov.common.clouds import CLOUDS
-from k3prov.facts import manifest
+from k3prov.facts import cluster_record, manifest
+from k3prov.facts.deployed import SAVED_STATE
 from k3prov.facts.images import normalized_name
 from k3prov.facts.imex import PARALLELCLUSTER, node_file_in
 from k3prov.facts.nccl import settings_only
@@ -138,7 +139,9 @@ class Scrubber:
             return (
                 text if any(text.strip() in cloud.dmi.values() for cloud in CLOUDS.values()) else "scrubbed"
             )
-        if source in (paths.DEPLOYMENT_FILE, manifest.PODMAN_IMAGE_LIST):
+        if source == cluster_record.FILE:
+            text = _without_people(text)
+        if source in (paths.DEPLOYMENT_FILE, SAVED_STATE, manifest.PODMAN_IMAGE_LIST):
             return self._json(source, text)
         if source.startswith((manifest.LIMITS_FILE, manifest.LIMITS_FOLDER)):
             text = re.sub(r"(?m)^(?!\*|root\s).*\n?", "", text)
@@ -171,7 +174,7 @@ class Scrubber:
     def _json(self, source: str, text: str) -> str:
         """A file that cannot be parsed is replaced by other text that cannot be parsed."""
         try:
-            if source == paths.DEPLOYMENT_FILE:
+            if source != manifest.PODMAN_IMAGE_LIST:
                 return json.dumps(self._values(json.loads(text)), indent=2)
             names = {
                 image["id"]: filter(self._is_relevant, image.get("names") or ()) for image in json.loads(text)
@@ -187,6 +190,17 @@ class Scrubber:
         if isinstance(value, list):
             return [self._values(item, key) for item in value]
         return self.text(value, key not in ("runtime", "image")) if isinstance(value, str) else value
+
+
+def _without_people(text: str) -> str:
+    """The scrubbed inventory has no k3prov_name either."""
+    if (record := cluster_record.parse_record(text)) is None:
+        return "?"
+    marks = {
+        host: cluster_record.DrainMark("user", mark.since)
+        for host, mark in record.maintenance.drained.items()
+    }
+    return replace(record, name=None, maintenance=replace(record.maintenance, drained=marks)).dumps()
 
 
 def _images(host: Host) -> Iterator[str]:

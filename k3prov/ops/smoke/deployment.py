@@ -128,9 +128,15 @@ def as_deployed(cluster: Cluster) -> Deployment | None:
                 )
                 for name, service in state.services.items()
             ]
+    containers = [c for c in containers if not _is_drained(cluster, c)]
     # After `apply --engine`, only the router and gateway hosts are sure to have the current endpoint.
     states.sort(key=lambda state: state.services.keys().isdisjoint(paths.PROXIES))
     return Deployment(states[0].model, states[0].endpoint, tuple(containers)) if states else None
+
+
+def _is_drained(cluster: Cluster, container: Container) -> bool:
+    is_engine = container.service not in paths.PROXIES
+    return container.host in cluster.out_of_service and (is_engine or container.host not in cluster.facts)
 
 
 def _planned_on(cluster: Cluster, host: str) -> Sequence[Container]:

@@ -182,6 +182,8 @@ def select_targets(cluster: Cluster, engine: str | None = None) -> tuple[Deploym
     groups, deployment = options.group or SMOKE_GROUPS, as_deployed(cluster)
     if cluster.inventory.recorded and not options.url:
         raise InputError("These hosts are recordings, which serve nothing. Give --url (k3prov_url).")
+    if cluster.out_of_service and deployment and not deployment.servers and not options.url:
+        raise NoTargetError("Every engine is drained. Run `k3prov resume` first.")
     if deployment and deployment.frontends:
         targets = deployment_targets(deployment, groups, options.url)
         recorded = [replace(targets[0], hosts=(), servers=())]

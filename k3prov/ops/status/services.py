@@ -1,7 +1,7 @@
 """The state of each service on each host."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 
 from k3prov.common import paths
 from k3prov.common.text import listed
@@ -26,7 +26,7 @@ class ServiceStatus:
 
     @property
     def healthy(self) -> bool:
-        return self.state in ("serving", "running")
+        return self.state in ("serving", "running", "drained")
 
 
 def service_rows(
@@ -35,6 +35,21 @@ def service_rows(
     observed = [result for result in probed.values() if isinstance(result, Observation)]
     any_busy = any(answer.busy for result in observed for answer in result.answers.values())
     return [row for host, result in probed.items() for row in _rows(inventory, host, result, any_busy)]
+
+
+def with_drained_rows(rows: list[ServiceStatus], hosts: Collection[str]) -> list[ServiceStatus]:
+    """`hosts` are out of service. A router or gateway on one is still meant to run."""
+
+    def is_drained(row: ServiceStatus) -> bool:
+        is_down = row.state in ("stopped", "failed", "unreachable", "not deployed")
+        return row.host in hosts and is_down and row.service not in (*paths.FRONT, paths.FIREWALL)
+
+    return [
+        replace(row, state="drained", detail="unreachable" if row.state == "unreachable" else "")
+        if is_drained(row)
+        else row
+        for row in rows
+    ]
 
 
 def _rows(

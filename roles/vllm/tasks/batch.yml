@@ -6,7 +6,9 @@
   register: _vllm_next
 
 - name: Run the steps
-  ansible.builtin.include_tasks: "{{ vllm_step.name if vllm_step.name in ['drain', 'wait', 'canary'] else 'step' }}.yml"
+  ansible.builtin.include_tasks: "{{ _vllm_step_files[vllm_step.name] | default('step') }}.yml"
+  vars:
+    _vllm_step_files: {guard: guard, recheck: guard, drain: drain, wait: wait, canary: canary}
   loop: "{{ _vllm_next.steps }}"
   loop_control:
     loop_var: vllm_step

@@ -4,6 +4,7 @@
     name: k3prov.cluster.preflight
     rolespec_validate: false
   vars:
+    _vllm_applies: true
     preflight_before_apply: true
     probe_whole_inventory: true
 

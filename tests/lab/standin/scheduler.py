@@ -14,6 +14,8 @@ METRICS = {
     "vllm:num_requests_waiting": "waiting",
     "vllm:kv_cache_usage_perc": "kv_cache_usage",
     "vllm:request_success_total": "requests",
+    "vllm:time_to_first_token_seconds_count": "first_tokens",
+    "vllm:time_to_first_token_seconds_sum": "first_token_s",
     "vllm:prompt_tokens_total": "prompt_tokens",
     "vllm:generation_tokens_total": "generation_tokens",
     "vllm:iteration_tokens_total_count": "iterations",
@@ -37,7 +39,7 @@ class Scheduler:
         self._seats = threading.Semaphore(seats)
         self._blocks: set[int] = set()
 
-    def count(self, **amounts: int) -> None:
+    def count(self, **amounts: float) -> None:
         """Add to the counters."""
         with self._counting:
             self.counts.update(amounts)
@@ -55,13 +57,14 @@ class Scheduler:
     def seat(self, tokens: int, step: Callable[[], str | None]) -> Iterator[str | None]:
         """Wait for a turn, take a step, and hold this much of the cache. Yield the step's fault."""
         self.count(waiting=1)
+        arrived = time.monotonic()
         with self._seats:
             self.count(waiting=-1, running=1)
             held = 0
             try:
                 # As in vLLM, the cache's figure moves only when the engine steps.
                 fault, held = step(), tokens
-                self.count(cached=held)
+                self.count(cached=held, first_tokens=1, first_token_s=time.monotonic() - arrived)
                 yield fault
             finally:
                 self.count(running=-1, cached=-held)
