@@ -103,7 +103,12 @@ def test_a_port_that_accepts_and_never_answers_is_silent(monkeypatch):
     assert proxies.ask(f"http://{address}") == proxies.ABSENT
 
 
-@pytest.mark.parametrize(("damage", "requests"), [(None, 2), ("", 1), ('{"format": 1, "owners": []}', 1)])
+NO_COUNTS = '{"format": 1, "since": 1, "cursor": "", "owners": {"a": {"requests": "1"}}}'
+
+
+@pytest.mark.parametrize(
+    ("damage", "requests"), [(None, 2), ("", 1), ('{"format": 1, "owners": []}', 1), (NO_COUNTS, 1)]
+)
 def test_counts_outlast_a_restart_and_a_damaged_file_starts_them_anew(damage, requests, tmp_path):
     path = tmp_path / "usage.json"
     for cursor in ("first", "second"):

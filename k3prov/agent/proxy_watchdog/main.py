@@ -6,6 +6,7 @@ import json
 import sys
 import threading
 import time
+import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -14,6 +15,7 @@ from pathlib import Path
 from .. import haproxy
 from ..files import write_atomic
 from ..process import CommandError
+from ..restart_log import RESTARTED, log_restart
 from ..watchdog.system import log, notify
 from . import proxies
 from .config import ProxyConfig
@@ -67,6 +69,7 @@ def _ask(health: proxies.ProxyHealth, url: str) -> None:
 def _restart(config: ProxyConfig, name: str) -> None:
     log(f"the {name} is frozen, and is restarted")
     proxies.restart(config.runtime, name)
+    log_restart(uuid.uuid4().hex, name, None, RESTARTED, "it was frozen")
 
 
 def _rotate(rotation: Rotation) -> None:
@@ -82,5 +85,12 @@ def _tell_keepalived(path: Path, health: list[proxies.ProxyHealth]) -> None:
             write_atomic(path, text, sync=False, sole_writer=True)
 
 
+def _read_config(path: Path) -> ProxyConfig:
+    try:
+        return ProxyConfig(**json.loads(path.read_bytes()))
+    except (ValueError, TypeError):
+        sys.exit(f"{path} is damaged. `k3prov apply` writes it again, and restarts only this watchdog.")
+
+
 if __name__ == "__main__":
-    main(ProxyConfig(**json.loads(Path(sys.argv[1]).read_bytes())))
+    main(_read_config(Path(sys.argv[1])))

@@ -15,7 +15,12 @@ from ..files import write_atomic
 from ..process import environment
 
 FORMAT = 1
+_COUNTS = ("requests", "limited", "errors")
 _REQUEST = re.compile(r" ([0-9]{3}) [0-9.]+ s owner=(\S+)$")
+
+
+def _has_counts(counts: dict[str, Any]) -> bool:
+    return all(type(counts[name]) is int for name in _COUNTS)
 
 
 class Usage:
@@ -31,9 +36,8 @@ class Usage:
         }
         with suppress(OSError, ValueError, LookupError, TypeError):
             saved = json.loads(path.read_bytes())
-            if saved["format"] == FORMAT and all(
-                type(saved[key]) is type(v) for key, v in self._state.items()
-            ):
+            typed = all(type(saved[key]) is type(value) for key, value in self._state.items())
+            if saved["format"] == FORMAT and typed and all(map(_has_counts, saved["owners"].values())):
                 self._state = saved
 
     def follow(self) -> None:
@@ -51,7 +55,7 @@ class Usage:
         if not (match := _REQUEST.search(message)):
             return
         with self._lock:
-            counts = self._state["owners"].setdefault(match[2], {"requests": 0, "limited": 0, "errors": 0})
+            counts = self._state["owners"].setdefault(match[2], dict.fromkeys(_COUNTS, 0))
             counts["requests"] += 1
             counts["limited"] += match[1] == "429"
             counts["errors"] += match[1].startswith("5")

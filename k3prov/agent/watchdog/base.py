@@ -21,13 +21,14 @@ class Probes:
 
 class Watchdog:
     def __init__(self, config: Config, probes: Probes, status: Status | None, now: float) -> None:
-        """Resume from the status that this host's last watchdog saved."""
+        """Resume from the status that this host's last watchdog saved. An empty one was damaged."""
         self.config, self.probes, self.system = config, probes, probes.system
-        self.status = status or Status(boot=self.system.boot)
+        rank = self.system.rank()
+        self.status = status if status and status.launch else self._rebuilt_status(rank, damaged=bool(status))
         self.entered = now  # when the present state began
         self.health: Health | None = None
         self._seen_peers: set[str] = set()
-        rank, before = self.system.rank(), self.status
+        before = self.status
         rebooted = before.boot != self.system.boot
         same_run = not rebooted and rank.invocation == before.invocation and not rank.starting
         is_new_launch = before.launch != config.launch or (not rebooted and rank.starting)
@@ -110,6 +111,19 @@ class Watchdog:
     def fail(self, reason: str, now: float) -> None:
         """Act on a failure of a launch that has served."""
         raise NotImplementedError
+
+    def _rebuilt_status(self, rank: UnitsState, damaged: bool) -> Status:
+        """For a host whose saved status is missing or damaged, from what else the host knows."""
+        changing = self.system.is_changing()
+        if changing and not damaged:
+            return Status(boot=self.system.boot)  # the host's first launch
+        # A command finishes a change only once it has served, and only at boot is the rank queued.
+        return Status(
+            launch=self.config.launch,
+            served="" if changing else self.config.launch,
+            boot="" if rank.starting else self.system.boot,
+            invocation=rank.invocation,
+        )
 
     def _after_boot(self, now: float) -> None:
         """systemd has queued the rank behind this unit. Alone, it might connect to a head of another run."""

@@ -4,17 +4,22 @@ from __future__ import annotations
 
 import uuid
 
+from .. import restart_log
 from .base import Watchdog
 from .status import FAILED, GAVE_UP, LOADING, RESTARTING, SERVING, STOPPED_STATES, Status
 
 STEADY_S = 600
 MAX_PAUSE_S = 600
+_LOGGED = {RESTARTING: restart_log.RESTARTING, GAVE_UP: restart_log.GAVE_UP, SERVING: restart_log.RECOVERED}
 
 
 class HeadWatchdog(Watchdog):
     def step(self, peers: dict[str, Status | None], now: float) -> None:
         # A host that runs another launch no longer belongs to this engine.
         peers = {name: p if p and p.launch == self.config.launch else None for name, p in peers.items()}
+        # A head that has lost its status learns this from its followers.
+        if not self.status.served and any(p and p.served == self.config.launch for p in peers.values()):
+            self.status.served = self.config.launch
         if self.status.state not in STOPPED_STATES:
             self._check(peers, now)
         if self.status.state in STOPPED_STATES:
@@ -23,6 +28,12 @@ class HeadWatchdog(Watchdog):
             self._retry_after_reboot(peers, now)
         elif self.status.state == RESTARTING:
             self._start_when_ready(peers, now)
+
+    def enter(self, state: str, now: float) -> None:
+        """Only the head logs a restart, so an engine has one entry for it, whatever its size."""
+        if state != self.status.state and state in _LOGGED and self.status.round:
+            self.system.log_restart(self.status.round, _LOGGED[state], self.status.reason)
+        super().enter(state, now)
 
     def fail(self, reason: str, now: float) -> None:
         status = self.status

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from ..files import write_atomic
@@ -15,7 +17,7 @@ from .follower import FollowerWatchdog
 from .head import HeadWatchdog
 from .health import Health
 from .peers import StatusServer, read_peers
-from .status import LOADING, RESTARTING, SERVING, Status, parse_status
+from .status import LOADING, RESTARTING, SERVING, STATES, Status, parse_status
 from .system import HostSystem, log, notify
 
 _FAST_POLL_S = 1
@@ -23,17 +25,15 @@ _SLOW_POLL_S = 2
 
 
 def main(folder: Path) -> None:
-    config = parse_config((folder / FILE).read_text("utf-8"))
+    config = _read_config(folder / FILE)
     watchdog, server = _resume(config), None
-    saved, last_message = "", ""
+    last_message = ""
     while True:
         # Saved before it is served, so that no peer acts on what a crash would make this one forget.
         text, state = watchdog.status.dumps(), watchdog.status.state
         problems = []
         try:
-            if text != saved:
-                write_atomic(Path(config.note), text, sole_writer=True)
-                saved = text
+            save_status(Path(config.note), text)
         except OSError as error:
             problems.append(f"{config.note} cannot be written: {error.strerror}")
         try:
@@ -55,6 +55,35 @@ def main(folder: Path) -> None:
             time.sleep(_FAST_POLL_S if watchdog.status.state in (LOADING, RESTARTING) else _SLOW_POLL_S)
 
 
+def _read_config(path: Path) -> Config:
+    try:
+        return parse_config(path.read_text("utf-8"))
+    except (ValueError, LookupError, TypeError):
+        sys.exit(f"{path} is damaged. `k3prov apply` writes it again, and restarts only the watchdog.")
+
+
+def load_status(path: Path) -> Status | None:
+    """None if there is no file, and an empty status if it is damaged."""
+    try:
+        status = parse_status(path.read_bytes())
+    except FileNotFoundError:
+        return None
+    except OSError:
+        status = None
+    if status and status.boot and status.state in STATES:
+        return status
+    log(f"{path} is damaged, and is written again. The count of restarts begins at 0.")
+    return Status()
+
+
+def save_status(path: Path, text: str) -> None:
+    """It compares with the file, so one that is damaged or deleted is restored within a poll."""
+    with suppress(OSError):
+        if path.read_bytes() == text.encode():
+            return
+    write_atomic(path, text, sole_writer=True)
+
+
 def _resume(config: Config) -> Watchdog:
     system = HostSystem(config)
 
@@ -65,9 +94,6 @@ def _resume(config: Config) -> Watchdog:
         sane = status.sane == config.launch
         return Health(config, engine, system.redact, answered=status.state == SERVING, sane=sane)
 
-    try:
-        saved = parse_status(Path(config.note).read_bytes())
-    except OSError:
-        saved = None
+    saved = load_status(Path(config.note))
     role = HeadWatchdog if config.host == config.head else FollowerWatchdog
     return role(config, Probes(system, health, lambda: fabric.not_ready(config)), saved, time.monotonic())

@@ -13,6 +13,7 @@ SERVING = "serving"
 RESTARTING = "restarting"
 FAILED = "failed"  # before it ever served, so it is left as it is
 GAVE_UP = "gave-up"
+STATES = (LOADING, SERVING, RESTARTING, FAILED, GAVE_UP)
 STOPPED_STATES = (RESTARTING, GAVE_UP)  # the states in which the rank is kept stopped
 
 

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+import json
 import os
 import socket
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from ..files import read_env_file, write_atomic
 from ..process import CommandError, run
+from ..restart_log import log_restart
 from .config import Config
 
+DEPLOYMENT_FILE = Path("/etc/k3prov/deployment.json")
+REVISIONS_FILE = Path("/var/lib/k3prov/launches.json")
 MAX_LOGS = 10
 MAX_LINES = 20000
 _SHORTEST_SECRET = 6
@@ -68,6 +73,14 @@ def _exit_reason(unit: dict[str, str]) -> str:
     return f"{name} {reasons.get(unit.get('ExecMainCode', ''), 'is not running')}"
 
 
+def _read_field(path: Path, name: str) -> Any:
+    """None if the JSON file is missing or damaged."""
+    try:
+        return json.loads(path.read_bytes())[name]
+    except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        return None
+
+
 class HostSystem:
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -82,6 +95,13 @@ class HostSystem:
     def stop(self) -> None:
         """This also cancels a start that is still queued."""
         output("systemctl", "stop", "--no-block", *self._config.units)
+
+    def is_changing(self) -> bool:
+        """Whether a command has begun a change on this host, and has not seen it serve."""
+        return bool(_read_field(REVISIONS_FILE, "unsettled"))
+
+    def log_restart(self, restart_id: str, result: str, reason: str) -> None:
+        log_restart(restart_id, "vllm", _read_field(DEPLOYMENT_FILE, "engine"), result, reason)
 
     def secrets(self) -> dict[str, str]:
         return read_env_file(self._config.secrets)

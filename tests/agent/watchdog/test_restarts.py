@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from k3prov.agent.watchdog.status import Status
 from tests.agent.watchdog.world import World, serves, starts
 
 TRIO = ("n1", "n2", "n3")
@@ -261,3 +262,60 @@ def test_whatever_befalls_it_it_serves_again_once_left_in_peace(world, seed):
         host.cut_off = False
     world.run(150)
     assert serves(hosts)
+
+
+@pytest.mark.parametrize("lost", [Status(), None], ids=["damaged", "deleted"])
+@pytest.mark.parametrize(("members", "victims"), [(TRIO, [0]), (TRIO, [2]), (TRIO, [0, 1, 2]), (["n1"], [0])])
+@pytest.mark.parametrize(("blow", "launches"), [("reboot", 2), ("watch", 1)])
+def test_a_host_that_lost_its_status_serves_and_still_recovers(world, members, victims, lost, blow, launches):
+    hosts = world.serving(*members)
+    for victim in victims:
+        hosts[victim].status = lost
+        getattr(hosts[victim], blow)()
+    world.run(40)
+    assert (serves(hosts), set(starts(hosts))) == (True, {launches})
+    hosts[-1].kill()
+    world.run(40)
+    assert serves(hosts)
+
+
+def test_a_head_that_lost_its_status_during_an_unfinished_change_asks_its_followers(world):
+    head, _ = hosts = world.serving("n1", "n2")
+    head.status, head.changing = Status(), True
+    head.reboot()
+    world.run(40)
+    assert serves(hosts)
+
+
+def test_a_damaged_status_does_not_make_a_launch_that_never_served_restart(world):
+    world.fails_to_load = True
+    head, _ = hosts = world.apply("n1", "n2")
+    world.run(10)
+    head.status = Status()
+    head.reboot()
+    world.run(100)
+    assert (head.status.state, starts(hosts)) == ("failed", [1, 1])
+
+
+def test_the_head_alone_logs_each_restart_and_its_end(world):
+    head, *followers = world.serving(*TRIO)
+    assert head.logged == []
+    followers[0].kill()
+    world.run(30)
+    head.watch()
+    world.run(30)
+    reason = "n2: k3prov-vllm exited with status 0"
+    assert head.logged == [(head.status.round, result, reason) for result in ("restarting", "recovered")]
+    assert [host.logged for host in followers] == [[], []]
+
+
+def test_giving_up_is_logged_and_so_is_the_try_after_a_reboot(world):
+    head, follower = given_up(world)
+    follower.reboot()
+    world.run(30)
+    assert [result for _, result, _ in head.logged] == [
+        *["restarting"] * 4,
+        "gave up",
+        "restarting",
+        "recovered",
+    ]

@@ -10,7 +10,7 @@ from k3prov.agent.watchdog.engine import EngineProgress, PromptRequest
 from k3prov.agent.watchdog.follower import FollowerWatchdog
 from k3prov.agent.watchdog.head import HeadWatchdog
 from k3prov.agent.watchdog.health import Health
-from k3prov.agent.watchdog.status import SERVING, parse_status
+from k3prov.agent.watchdog.status import SERVING, Status, parse_status
 from k3prov.agent.watchdog.system import UnitsState
 
 _IDS = map(str, itertools.count(1))
@@ -34,6 +34,7 @@ class Host:
         self.up = self.queued = self.frozen = self.cut_off = False
         self.starts, self.kept, self.canaries = [], [], []
         self.stops_at, self.steps = None, 0
+        self.changing, self.logged = False, []
 
     def rank(self):
         down = not (self.up or self.queued)
@@ -55,6 +56,12 @@ class Host:
         self.kept.append(invocation)
         return f"/logs/{invocation}"
 
+    def is_changing(self):
+        return self.changing
+
+    def log_restart(self, restart_id, result, reason):
+        self.logged.append((restart_id, result, reason))
+
     def reboot(self):
         self.kill()
         self.boot, self.invocation, self.queued = next(_IDS), "", True
@@ -70,7 +77,7 @@ class Host:
             memory = {"answered": status.state == SERVING, "sane": status.sane == status.launch}
             return Health(self.config, self, str, **memory) if self.config.server else None
 
-        saved = self.status and parse_status(self.status.dumps())
+        saved = self.status and (parse_status(self.status.dumps()) or Status())
         kind = HeadWatchdog if self.config.head == self.name else FollowerWatchdog
         self.watchdog = kind(self.config, Probes(self, health, lambda: self.not_ready), saved, self.world.now)
         self.status = copy(self.watchdog.status)
@@ -128,6 +135,7 @@ class World:
         for host in hosts:
             server = "server" if hybrid or host is hosts[0] else None
             host.config = config_of(host.name, members, server=server, **settings)
+            host.changing = True
             host.kill()
             host.start()
             host.watch()
@@ -144,6 +152,8 @@ class World:
         hosts = self.apply(*members, **settings)
         self.run(self.load_s + 5)
         assert serves(hosts)
+        for host in hosts:
+            host.changing = False
         return hosts
 
 
