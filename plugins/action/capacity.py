@@ -68,7 +68,7 @@ class ActionModule(Action):
         if options.only_engine:
             raise InputError("k3prov_only_engine does not apply to capacity, which measures the endpoint.")
         dry_run = not self.changes_hosts
-        check_inputs(options if dry_run else replace(options, out=str(self.out)))
+        check_inputs(options if dry_run else replace(options, out=str(self.out)), "capacity")
         saved = None if options.fresh or dry_run else load_progress(self.out)
         trials = trials_of(cluster, self.inventory) if cluster.site else []
         viable = [trial for trial in trials if not trial.refusal]
