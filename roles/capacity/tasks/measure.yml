@@ -8,6 +8,8 @@
   ansible.builtin.import_role:
     name: k3prov.cluster.smoke
     tasks_from: groups
+  vars:
+    smoke_renew_lock: true
 
 - name: Record the groups' results
   k3prov.cluster.capacity:

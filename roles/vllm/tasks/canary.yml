@@ -15,6 +15,7 @@
         rolespec_validate: false
       vars:
         smoke_engine: "{{ vllm_step.engine }}"
+        smoke_renew_lock: true
 
     - name: Record the result of the smoke tests
       k3prov.cluster.outcome:
