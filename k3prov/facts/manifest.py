@@ -36,6 +36,13 @@ UNITS = (
     "systemctl show --all --property=Id,ActiveState,SubState,UnitFileState,ExecMainStatus,"
     "ExecMainStartTimestampMonotonic 'k3prov-*.service'"
 )
+# Only their names, since a site may keep a secret in one. systemd would list none before a daemon-reload.
+DROP_INS = _script(
+    "systemctl",
+    "for root in /etc /run /usr/local/lib /usr/lib; do for folder in system system.control; do "
+    'for file in $root/systemd/$folder/k3prov-*.service.d/*.conf; do [ ! -e "$file" ] || echo "$file"; '
+    "done; done; done",
+)
 IMEX_UNIT = "systemctl is-active nvidia-imex.service"
 # The cache may not exist yet. df answers for those of these that do, the nearest first.
 CACHE_SPACE = f"df -P -B1 {paths.HF_CACHE}/hub {paths.HF_CACHE} /root/.cache /root"
@@ -253,7 +260,7 @@ DEPLOYED = Manifest(
         f"{paths.STATE_DIR}/*.json",
         paths.NAMING_RULE,
     ),
-    (UNITS, USER_ID),
+    (UNITS, USER_ID, DROP_INS),
 )
 
 _FILES = (
