@@ -27,6 +27,7 @@ class Deployed:
     units: dict[str, Unit]  # by service
     state: DeploymentRecord | None
     state_files: dict[str, str] = field(default_factory=dict)  # NAME.json in /var/lib/k3prov, by NAME
+    drop_ins: tuple[str, ...] = ()  # the paths of the site's systemd drop-ins for k3prov's units
 
     def unit(self, service: str) -> Unit:
         return self.units.get(service, Unit())
@@ -39,7 +40,7 @@ class Deployed:
 
 
 def read_deployed(recording: Recording) -> Deployed:
-    names = [name for name in recording.children(paths.UNITS) if name.startswith("k3prov-")]
+    names = [name for name in recording.children(paths.UNITS) if fnmatchcase(name, paths.unit("*"))]
     files = {f"{paths.UNITS}/{name}": recording.file(f"{paths.UNITS}/{name}") for name in names}
     units = {paths.service_of(name): Unit() for name in names}
     for block in recording.output(manifest.UNITS).strip().split("\n\n"):
@@ -69,7 +70,8 @@ def read_deployed(recording: Recording) -> Deployed:
         for path in _matching(recording, f"{paths.STATE_DIR}/*.json")
         if isinstance(text := recording.files[path], str)
     }
-    return Deployed(files, units, state, state_files)
+    drop_ins = tuple((recording.try_output(manifest.DROP_INS) or "").splitlines())
+    return Deployed(files, units, state, state_files, drop_ins=drop_ins)
 
 
 def _matching(recording: Recording, pattern: str) -> list[str]:
