@@ -1,7 +1,7 @@
 """Which services differ from the plan, where that can be determined."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from k3prov.checks import validate_input
 from k3prov.common import paths
@@ -18,9 +18,20 @@ from k3prov.plan.cluster import Cluster, build_cluster
 class Drift:
     hosts: dict[str, tuple[str, ...] | None]  # the services that differ; None where that is not known
     unknown: str | None = None  # why, for the first such host
+    # By host that has any. They are the site's, so no command removes one or restarts a service for it.
+    drop_ins: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 def drift_of(inventory: Inventory, observations: Mapping[str, Observation | Unavailable]) -> Drift:
+    drop_ins = {
+        host: result.deployed.drop_ins
+        for host, result in observations.items()
+        if isinstance(result, Observation) and result.deployed.drop_ins
+    }
+    return replace(_from_plan(inventory, observations), drop_ins=drop_ins)
+
+
+def _from_plan(inventory: Inventory, observations: Mapping[str, Observation | Unavailable]) -> Drift:
     probed: dict[str, Facts | Unavailable] = {
         host: result
         if isinstance(result, Unavailable)
