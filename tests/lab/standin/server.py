@@ -61,6 +61,13 @@ class Handler(BaseHTTPRequestHandler):
     server: Server
     scheduler: Scheduler  # of the rank that takes the present request
 
+    def parse_request(self) -> bool:
+        """Like vLLM, route by the path alone. The log keeps the query."""
+        parsed = super().parse_request()
+        if parsed:
+            self.path = self.path.partition("?")[0]
+        return parsed
+
     def do_GET(self) -> None:
         """Serve the routes that only read."""
         if self._refused():
