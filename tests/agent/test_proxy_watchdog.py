@@ -24,7 +24,7 @@ class World:
         )
 
     def request(self, url, *_):
-        if url.endswith("/metrics"):
+        if url.endswith("/metrics?k3prov=probe"):
             self.tokens += self.busy
             return 200, f"vllm:generation_tokens_total {self.tokens}\n" * self.has_metrics
         self.prompts += 1

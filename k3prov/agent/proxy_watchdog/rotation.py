@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable
 
 from .. import haproxy
+from ..access_log import PROBE_QUERY
 from ..files import read_env_file
 from ..http_client import NO_ANSWER, try_request
 from ..watchdog.engine import OVERLOADED, read_progress
@@ -24,7 +25,7 @@ class EngineProbe:
         self._progress: list[str] = []
 
     def has_progressed(self) -> bool:
-        status, page = try_request(f"{self._url}/metrics", _METRICS_TIMEOUT_S)
+        status, page = try_request(f"{self._url}/metrics{PROBE_QUERY}", _METRICS_TIMEOUT_S)
         before, self._progress = (
             self._progress,
             read_progress(page).ranks if status == 200 else self._progress,
@@ -37,7 +38,8 @@ class EngineProbe:
         key = read_env_file(self._config.secrets).get("VLLM_API_KEY")
         headers = {"Content-Type": "application/json", **({"Authorization": f"Bearer {key}"} if key else {})}
         body = json.dumps({"model": self._config.model, "prompt": "Hello", "max_tokens": 1}).encode()
-        status, _ = try_request(f"{self._url}/v1/completions", self._config.stall, body, headers)
+        url = f"{self._url}/v1/completions{PROBE_QUERY}"
+        status, _ = try_request(url, self._config.stall, body, headers)
         return status != NO_ANSWER and (status < 500 or status in OVERLOADED)
 
 

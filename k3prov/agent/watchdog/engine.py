@@ -7,6 +7,7 @@ import re
 import threading
 from dataclasses import dataclass, field
 
+from ..access_log import PROBE_QUERY
 from ..http_client import try_request
 from .config import Config
 
@@ -71,7 +72,8 @@ class EngineClient:
 
     def progress(self) -> EngineProgress | None:
         """None if the server does not answer."""
-        status, page = try_request(f"{self._url}/metrics", _METRICS_TIMEOUT_S, headers=self._headers)
+        url = f"{self._url}/metrics{PROBE_QUERY}"
+        status, page = try_request(url, _METRICS_TIMEOUT_S, headers=self._headers)
         return read_progress(page) if status else None
 
     def send_prompt(self, rank: int | None) -> PromptRequest:
@@ -87,7 +89,8 @@ class EngineClient:
             headers["X-data-parallel-rank"] = str(rank)
         # It may queue for long. Whether that is a hang is judged by the engine's progress, not here.
         timeout = 2 * max(self._config.ready_timeout, self._config.stall)
-        status, text = try_request(f"{self._url}/v1/completions", timeout, json.dumps(body).encode(), headers)
+        url = f"{self._url}/v1/completions{PROBE_QUERY}"
+        status, text = try_request(url, timeout, json.dumps(body).encode(), headers)
         if status == 200:
             try:
                 text = str(json.loads(text)["choices"][0]["text"])
