@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from . import haproxy
+from .access_log import PROBE_QUERY
 from .files import read_env_file
 from .http_client import authority, request
 
@@ -23,6 +24,7 @@ class Server(NamedTuple):
     port: int
     key: str | None
     tls: bool = False
+    query: str = ""  # for an engine, so that `logs` can hide the requests
 
     def request(self, path: str, body: Any = None, timeout: float = _PAGE_TIMEOUT_S) -> tuple[int, str]:
         """The status and the text. Raises OSError."""
@@ -35,7 +37,7 @@ class Server(NamedTuple):
             # The server is this host's own, and its certificate is for the name that clients use.
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        url = f"{'https' if self.tls else 'http'}://{authority(self.address, self.port)}{path}"
+        url = f"{'https' if self.tls else 'http'}://{authority(self.address, self.port)}{path}{self.query}"
         response = request(url, timeout, json.dumps(body).encode() if body else None, headers, tls=context)
         return response.status, response.text
 
@@ -173,6 +175,7 @@ def check_services(options: dict[str, Any], systemctl_show: str) -> dict[str, An
             if name in options["services"] and service["http_port"] and is_running:
                 tls = name == "gateway" and state["endpoint"].startswith("https:")
                 server = Server(state["address"], service["http_port"], api_key(options["env_file"]), tls)
+                server = server._replace(query=PROBE_QUERY) if name == "vllm" else server
                 threads.append(threading.Thread(target=check, args=(name, server, state["model"])))
                 threads[-1].start()
     for thread in threads:

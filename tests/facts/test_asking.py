@@ -42,7 +42,7 @@ class Engine(BaseHTTPRequestHandler):
             return
         self.send_response(200)
         self.end_headers()
-        self.wfile.write(pages[self.path].encode())
+        self.wfile.write(pages[self.path.partition("?")[0]].encode())
 
     do_POST = do_GET
 
