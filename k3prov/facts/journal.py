@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from k3prov.agent.journal import message_of
 from k3prov.common import paths
 from k3prov.facts.deployed import Unit
 
@@ -28,16 +29,13 @@ def read_journal(output: str) -> tuple[LogLine, ...]:
         # Podman's own events would bury the last line that the service printed.
         if "PODMAN_EVENT" in entry:
             continue
-        message = entry.get("MESSAGE") or ""
-        # The journal gives a line as its bytes when it holds a colour or a carriage return.
-        text = bytes(message).decode(errors="replace") if isinstance(message, list) else message
         lines.append(
             LogLine(
                 time_us=int(entry["__REALTIME_TIMESTAMP"]),
                 boot=entry["_BOOT_ID"],
                 uptime_us=int(entry["__MONOTONIC_TIMESTAMP"]),
                 # A progress bar redraws itself after each carriage return; the last drawing counts.
-                text=text.rstrip().rpartition("\r")[2],
+                text=message_of(entry).rstrip().rpartition("\r")[2],
                 from_systemd=entry.get("_PID") == "1",
                 service=_service(entry),
             )

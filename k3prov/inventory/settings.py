@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from k3prov.common.clouds import CLOUDS
 from k3prov.common.hardware import HARDWARE
-from k3prov.inventory import values
+from k3prov.inventory import times, values
 from k3prov.inventory.api_keys import read_api_keys
 from k3prov.inventory.secrets import is_secret
 
@@ -21,6 +21,7 @@ IMAGE = values.matching(r"[A-Za-z0-9][A-Za-z0-9_.:/@-]*", "an image's tag or dig
 _REVISION = values.matching(r"\w[\w./-]*", "a branch, tag or commit")
 _INTERFACE = values.matching(r"[^\s/,]{1,15}", "the name of one network interface")
 _OFFLOAD = values.choice("none", "simple", "lmcache", "offloading_cpu", "offloading_fs", unset="none")
+DEFAULT_LINES, MAX_LINES = 100, 100_000
 _PORT = values.integer(1, 65535)
 
 
@@ -295,6 +296,12 @@ class CapacityOptions:
 class LogOptions:
     follow: bool = variable(False, "cluster", values.boolean)
     """Keep printing new lines. Each host occupies a fork, so pass `--forks` for more than 5 hosts."""
+    service: tuple[str, ...] = variable((), "cluster", values.names)
+    """The services whose logs to show, such as `vllm`, `router` or `watchdog`. Default: all."""
+    since: str | None = variable(None, "cluster", times.since)
+    """Show only the log lines, or the history, from this time on."""
+    probes: bool = variable(False, "cluster", values.boolean)
+    """Also show k3prov's own health checks, reads of the metrics and test prompts that succeeded."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -341,8 +348,9 @@ class Options(CapacityOptions, LogOptions, MaintenanceOptions, SmokeOptions):
     """Also install the GPU driver and its companion packages."""
     reboot: bool = variable(False, "cluster", values.boolean)
     """Reboot the hosts that need it."""
-    lines: int = variable(100, "cluster", values.integer(1, 100_000))
-    """How many of the latest log lines to print."""
+    lines: int | None = variable(None, "cluster", values.integer(1, MAX_LINES))
+    """How many of each service's latest log lines to print, or how many entries of the history.
+    Default: 100, and with `k3prov_since` 100,000."""
     only_engine: str | None = variable(None, "cluster", NAME)
     """Act on this engine only. An empty value is an error. Default: every engine."""
     upgrade: bool = variable(False, "cluster", values.boolean)

@@ -20,6 +20,7 @@ from k3prov.facts.recording import Unavailable, load_recording
 from k3prov.facts.recovery import recovery_of
 from k3prov.ops.diagnose import follow
 from k3prov.ops.diagnose.collect import Journals, read_journals, recorded_journals
+from k3prov.ops.diagnose.logs import selected_hosts
 
 
 class ActionModule(Action):
@@ -42,9 +43,13 @@ class ActionModule(Action):
         return read_journals(Remote(self, host), observation, recovery.logs if recovery else None)
 
     def _follow(self, host: str, observation: Observation | Unavailable) -> None:
-        hosts = self.vars["ansible_play_hosts"]
         if self.inventory.recorded:
             raise InputError("--follow (k3prov_follow): recorded hosts print nothing new.")
+        options = self.inventory.options
+        narrowed = options.only_engine or options.service
+        hosts = selected_hosts(options, self.probed) if narrowed else self.vars["ansible_play_hosts"]
+        if host not in hosts:
+            return
         if len(hosts) > self.vars["ansible_forks"]:
             raise InputError(f"Following {len(hosts)} hosts needs one fork each: pass --forks {len(hosts)}.")
         # The CLI prints the lines itself. Without it, the first host's worker does.
@@ -52,5 +57,7 @@ class ActionModule(Action):
         pipe = Path(cli_pipe or Path(constants.DEFAULT_LOCAL_TMP, f"follow-{self._task._uuid}"))
         prints, ansible_pid = not cli_pipe and host == hosts[0], os.getppid()
         with follow.merging(pipe, Display().display) if prints else nullcontext():
-            lines = follow.lines_of(Remote(self, host), observation, lambda: os.getppid() == ansible_pid)
+            lines = follow.lines_of(
+                Remote(self, host), observation, lambda: os.getppid() == ansible_pid, options
+            )
             follow.send(pipe, host.ljust(max(map(len, hosts))), lines)

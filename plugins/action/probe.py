@@ -13,6 +13,7 @@ from k3prov.common.codec import encode
 from k3prov.facts import Facts, manifest, read_facts
 from k3prov.facts.answer import read_answers
 from k3prov.facts.clock import with_clock_bounds
+from k3prov.facts.event_logs import EVENT_LOGS, read_event_logs
 from k3prov.facts.key_usage import read_key_usage
 from k3prov.facts.observe import SERVERS, Observation, ProbeRequest, observe, parse_observation
 from k3prov.facts.recording import ReadError, Recording, Unavailable, pack
@@ -21,7 +22,10 @@ from k3prov.ops.status.probe import status_request, uptime_of
 
 class ActionModule(Action):
     ARGUMENTS: ClassVar[dict[str, Any]] = {
-        "read": {"choices": ["everything", "recording", "units", "status", "logs"], "default": "everything"},
+        "read": {
+            "choices": ["everything", "recording", "units", "status", "logs", "history"],
+            "default": "everything",
+        },
         "ask": {"type": "bool", "default": False},
     }
 
@@ -32,8 +36,12 @@ class ActionModule(Action):
         try:
             if read == "status":
                 reading = self._status(remote)
-            elif read in ("units", "logs"):
-                reading = observe(remote, log_lines=self.inventory.options.lines if read == "logs" else 0)
+            elif read == "units":
+                reading = observe(remote)
+            elif read == "logs":
+                reading = self._logs(remote)
+            elif read == "history":
+                reading = read_event_logs(_read_with_clock(remote, EVENT_LOGS), remote.secrets)
             else:
                 ask = read == "everything" and arguments.get("ask", False)
                 reading, recording = self._read_all(remote, ask)
@@ -46,10 +54,16 @@ class ActionModule(Action):
         return result | {"ansible_facts": remote.ansible_facts}
 
     def _read_all(self, remote: Remote, ask: bool) -> tuple[Facts, Recording]:
-        items, sent = manifest.full_manifest(*self._model_and_path), time.time()
+        items = manifest.full_manifest(*self._model_and_path)
         request = ProbeRequest(items.files, items.commands, servers=SERVERS if ask else ())
-        recording = with_clock_bounds(remote.read(request), sent, time.time())
+        recording = _read_with_clock(remote, request)
         return self._facts(remote, recording), recording
+
+    def _logs(self, remote: Remote) -> Observation | Unavailable:
+        from k3prov.ops.diagnose.logs import read_logs  # slow to import, and other commands do without
+
+        recorded = bool(self.host(self.vars["inventory_hostname"]).settings.recording)
+        return read_logs(remote, self.inventory.options, recorded)
 
     def _status(self, remote: Remote) -> Observation:
         model, _ = self._model_and_path
@@ -73,3 +87,8 @@ class ActionModule(Action):
         """The model is empty where the recipe cannot be read."""
         host = self.host(self.vars["inventory_hostname"])
         return self.vars["_probe_inventory"]["model"] or "", host.settings.model_path
+
+
+def _read_with_clock(remote: Remote, wanted: manifest.Manifest) -> Recording:
+    sent = time.time()
+    return with_clock_bounds(remote.read(wanted), sent, time.time())

@@ -7,14 +7,13 @@ from ..plugin_utils.action import Action, Result
 
 # isort: split
 from k3prov.report import Report
-from k3prov.report.logs import logs_report
 from k3prov.report.plan import plan_report
 from k3prov.report.status import status_report
 
 
 class ActionModule(Action):
     ARGUMENTS: ClassVar[dict[str, Any]] = {
-        "of": {"required": True, "choices": ["plan", "apply", "status", "logs", "down"]},
+        "of": {"required": True, "choices": ["plan", "apply", "status", "logs", "history", "down"]},
         **{name: {"type": "raw"} for name in ("rollout", "findings", "answers")},
     }
 
@@ -33,4 +32,9 @@ class ActionModule(Action):
             return action.report()
         if command == "plan":
             return plan_report(self.cluster)
-        return (status_report if command == "status" else logs_report)(self.inventory, self.probed)
+        if command == "status":
+            return status_report(self.inventory, self.probed)
+        from k3prov.report.history import history_report
+        from k3prov.report.logs import logs_report
+
+        return (logs_report if command == "logs" else history_report)(self.inventory, self.probed)

@@ -1,19 +1,20 @@
-"""Reads a host's journal, and returns the lines that match keywords, or the new entries."""
+"""Reads a host's journal, and returns the lines that match keywords, or the last or the new entries."""
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import time
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
-from contextlib import closing, suppress
-from itertools import islice
+from contextlib import suppress
 from subprocess import DEVNULL, PIPE, Popen
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils.agent.journal import last_entries, new_entries
+from ..module_utils.agent.process import CommandError
 
 DOCUMENTATION = r"""
 module: journal
@@ -30,8 +31,9 @@ options:
     default: false
 notes:
   - The action plugin passes the host the C(units) to read, by service. With C(keywords) the host returns the
-    matching lines, also of the file C(saved_log). Without, the entries after C(cursor), waiting up to C(wait)
-    seconds for the first.
+    matching lines, also of the file C(saved_log). With C(lines), that many of each unit's last entries.
+    Otherwise the entries after C(cursor), waiting up to C(wait) seconds for the first. These two leave out
+    what is older than C(since), and k3prov's own probes if C(probes) is false.
 author: k3prov maintainers
 """
 
@@ -51,8 +53,6 @@ _PER_SHAPE = 8
 _MAX_SHAPES = 2000
 _RUNS = 3
 _NEW_RUN = re.compile(rb" systemd\[1\]: Starting k3prov")
-_BATCH = 5000
-_POLL_S = 0.5
 
 Lines = list[tuple[int, bytes]]  # each with its number
 
@@ -130,20 +130,6 @@ def excerpts(units: dict[str, str], saved_log: str | None, keywords: list[bytes]
     return {"services": result, "kernel": kernel, "saved_log": saved}
 
 
-def new_entries(units: dict[str, str], cursor: str | None, wait: float) -> dict[str, Any]:
-    """The entries after the cursor, as soon as there are any."""
-    start = f"--after-cursor={cursor}" if cursor else f"--lines={_BATCH}"
-    argv = [*_JOURNAL, "--output=json", start, *(f"--unit={unit}" for unit in units.values())]
-    end = time.monotonic() + wait
-    while True:
-        with closing(output(argv)) as printed:  # type: ignore[type-var]
-            entries = [entry.decode(errors="replace") for entry in islice(printed, _BATCH)]
-        if entries or time.monotonic() > end:
-            cursor = json.loads(entries[-1])["__CURSOR"] if entries else cursor
-            return {"entries": "".join(entries), "cursor": cursor}
-        time.sleep(_POLL_S)
-
-
 def main() -> None:
     module = AnsibleModule(
         argument_spec={
@@ -152,14 +138,23 @@ def main() -> None:
             "saved_log": {"type": "str"},
             "cursor": {"type": "str"},
             "wait": {"type": "float", "default": 0},
+            "lines": {"type": "int"},
+            "since": {"type": "str"},
+            "probes": {"type": "bool", "default": True},
         },
         supports_check_mode=True,
     )
     options = module.params
+    selection = options["since"], options["probes"]
     if options["keywords"]:
         result = excerpts(options["units"], options["saved_log"], list(map(str.encode, options["keywords"])))
+    elif options["lines"]:
+        result = {"services": last_entries(options["units"], options["lines"], *selection)}
     else:
-        result = new_entries(options["units"], options["cursor"], options["wait"])
+        try:
+            result = new_entries(options["units"], options["cursor"], options["wait"], *selection)
+        except CommandError as error:
+            module.fail_json(msg=str(error))
     module.exit_json(changed=False, now=time.time(), **result)
 
 

@@ -40,10 +40,11 @@ options:
   read:
     description:
       - V(everything) is for plans and checks. V(recording) also keeps it for M(k3prov.cluster.bundle).
-      - V(units) and V(logs) read only what is deployed.
+      - V(units) reads only what is deployed. V(logs) adds the services' last lines.
+      - V(history) reads the logs of changes and of restarts.
       - V(status) adds the facts that a plan rests on, and asks each server for a completion.
     type: str
-    choices: [everything, recording, units, status, logs]
+    choices: [everything, recording, units, status, logs, history]
     default: everything
   ask:
     description: With V(everything), also ask each running server for a completion, in the same call.

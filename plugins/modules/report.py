@@ -10,7 +10,7 @@ options:
     description: The command. V(apply) and V(down) do as M(k3prov.cluster.outcome) does.
     type: str
     required: true
-    choices: [plan, apply, status, logs, down]
+    choices: [plan, apply, status, logs, history, down]
   rollout:
     description: Accepted, and not needed.
     type: raw

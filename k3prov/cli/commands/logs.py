@@ -5,12 +5,17 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from k3prov.cli import options
+from k3prov.cli.commands.smoke import reject_empty
 
 if TYPE_CHECKING:
     from k3prov.report import Report
 
 # Each host holds a fork for as long as it is followed. Ansible starts no more than there are hosts.
 _FORKS_TO_FOLLOW = 1000
+
+_since = click.option(
+    "--since", metavar="TIME", callback=reject_empty, help="From then on: 10m, 2h, today or 2026-03-01 14:30."
+)
 
 
 class _Logs(click.Command):
@@ -23,7 +28,19 @@ class _Logs(click.Command):
 @click.command(cls=_Logs)
 @options.common
 @options.limit
-@click.option("--lines", "-n", metavar="N", help="Lines from each service.  [default: 100]")
+@options.engine
+@click.option(
+    "--service",
+    multiple=True,
+    metavar="NAME",
+    callback=reject_empty,
+    help="Only this service, such as vllm, router or watchdog. Repeat it for more.",
+)
+@_since
+@click.option(
+    "--lines", "-n", metavar="N", help="Lines from each service.  [default: 100; with --since, all]"
+)
+@click.option("--probes", is_flag=True, help="Also show k3prov's own health checks and test prompts.")
 @click.option("--follow", is_flag=True, help="Keep printing until Ctrl-C. So does -f without a number.")
 def logs(**params: Any) -> None:
     """Show the end of every service's log, merged by time."""
@@ -31,7 +48,16 @@ def logs(**params: Any) -> None:
         raise click.UsageError("--json prints one document, so it cannot follow.")
     if params["follow"]:
         params["forks"] = params["forks"] or _FORKS_TO_FOLLOW
-    options.run("logs", **params)
+    options.run("logs", **params | {"service": " ".join(params["service"])})
+
+
+@click.command()
+@options.common
+@_since
+@click.option("--lines", "-n", metavar="N", help="The latest N entries.  [default: 100; with --since, all]")
+def history(**params: Any) -> None:
+    """List who changed what, when and why, and the watchdog's restarts."""
+    options.run("history", **params)
 
 
 @click.command()
@@ -74,4 +100,4 @@ def status(**params: Any) -> None:
     options.run("status", **params)
 
 
-COMMANDS: tuple[click.Command, ...] = (status, logs, diagnose)
+COMMANDS: tuple[click.Command, ...] = (status, logs, history, diagnose)

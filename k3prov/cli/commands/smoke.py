@@ -15,7 +15,7 @@ _PATHS = ("smoke_image", "ca_file", "baseline", "junit", "out")
 _URL_ONLY = ("model", "max_model_len", "api_key_file")
 
 
-def _reject_empty(_: click.Context, parameter: click.Parameter, value: Any) -> Any:
+def reject_empty(_: click.Context, parameter: click.Parameter, value: Any) -> Any:
     """An empty value, as from a shell variable that is not set, must not select the default."""
     if any(item is not None and not item.strip() for item in (value if parameter.multiple else [value])):
         raise click.BadParameter("it is empty.")
@@ -26,7 +26,7 @@ def _option(
     *names: str, metavar: str, help: str, multiple: bool = False
 ) -> Callable[[options.Command], options.Command]:
     # Values stay text here. The variable's own reader validates them, with or without an inventory.
-    return click.option(*names, metavar=metavar, help=help, multiple=multiple, callback=_reject_empty)
+    return click.option(*names, metavar=metavar, help=help, multiple=multiple, callback=reject_empty)
 
 
 _GROUP_OPTIONS = (

@@ -11,19 +11,19 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from k3prov.common import paths
 from k3prov.common.text import printable
 from k3prov.facts.journal import read_journal
 from k3prov.facts.observe import Observation
 from k3prov.facts.recording import ReadError, Unavailable
 from k3prov.inventory.secrets import redact
+from k3prov.inventory.settings import Options
 from k3prov.ops.diagnose.collect import ModuleRunner, units
+from k3prov.ops.diagnose.logs import KNOWN_SERVICES, selected_services
 
 PIPE = "K3PROV_FOLLOW_PIPE"  # names the pipe that the CLI reads
 
 Entry = tuple[int, str, str]  # microseconds since the epoch, the service, the text
 
-_SERVICES = (*paths.SERVICES, *paths.FRONT, paths.WATCHDOG)
 _WAIT_S = 10
 _RETRY_S = 3
 # A line is buffered this long, so that older lines from other hosts can still be sorted before it.
@@ -31,9 +31,13 @@ _BUFFER_S = 2
 
 
 def lines_of(
-    remote: ModuleRunner, observation: Observation | Unavailable, should_continue: Callable[[], bool]
+    remote: ModuleRunner,
+    observation: Observation | Unavailable,
+    should_continue: Callable[[], bool],
+    options: Options | None = None,
 ) -> Iterator[list[Entry]]:
     """The lines that the probe read, then new ones as they appear. An unreachable host is retried."""
+    options = options or Options()
     logs = {} if isinstance(observation, Unavailable) else observation.logs
     shown = {name: log[-1].time_us for name, log in logs.items() if not isinstance(log, Unavailable) and log}
     for name, log in logs.items():
@@ -41,10 +45,13 @@ def lines_of(
             yield [_notice(log.reason)]
             break
         yield [(line.time_us, name, line.text) for line in log]
-    all_units, cursor, lost = units([*_SERVICES, *logs]), None, False
+    all_units, cursor, lost = units(selected_services(options, (*KNOWN_SERVICES, *logs))), None, False
     while should_continue():
+        # An age says where to start. Later it would drop the lines of a host that was away.
+        since = None if cursor and (options.since or "").startswith("-") else options.since
+        selection = {"units": all_units, "since": since, "probes": options.probes}
         try:
-            result = remote.run("journal", units=all_units, cursor=cursor, wait=0 if lost else _WAIT_S)
+            result = remote.run("journal", **selection, cursor=cursor, wait=0 if lost else _WAIT_S)
         except ReadError as error:
             yield (
                 []
