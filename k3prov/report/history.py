@@ -74,7 +74,8 @@ def _one_line(text: str) -> str:
 
 def _document(entry: TimelineEntry) -> dict[str, Any]:
     fields = asdict(entry) | {"seconds": None if entry.seconds is None else round(entry.seconds, 1)}
-    return {"time": _stamp(fields.pop("at"))} | fields
+    del fields["at"]
+    return {"time": _stamp(entry.at)} | fields
 
 
 def _table(entries: list[TimelineEntry]) -> str:
