@@ -33,6 +33,7 @@ class Deployed:
     units: dict[str, Unit]  # by service
     state: DeploymentRecord | None
     state_files: dict[str, str] = field(default_factory=dict)  # NAME.json in /var/lib/k3prov, by NAME
+    drop_ins: tuple[str, ...] = ()  # the paths of the site's systemd drop-ins for k3prov's units
     saved_state: str = ""  # in place of a damaged deployment.json, the last good revision's
 
     @property
@@ -58,7 +59,7 @@ class Deployed:
 
 
 def read_deployed(recording: Recording) -> Deployed:
-    names = [name for name in recording.children(paths.UNITS) if name.startswith("k3prov-")]
+    names = [name for name in recording.children(paths.UNITS) if fnmatchcase(name, paths.unit("*"))]
     files = {f"{paths.UNITS}/{name}": recording.file(f"{paths.UNITS}/{name}") for name in names}
     units = {paths.service_of(name): Unit() for name in names}
     for block in recording.output(manifest.UNITS).strip().split("\n\n"):
@@ -88,12 +89,13 @@ def read_deployed(recording: Recording) -> Deployed:
         for path in _matching(recording, f"{paths.STATE_DIR}/*.json")
         if isinstance(text := recording.files[path], str)
     }
-    return Deployed(files, units, state, state_files, saved)
+    drop_ins = tuple((recording.try_output(manifest.DROP_INS) or "").splitlines())
+    return Deployed(files, units, state, state_files, drop_ins, saved)
 
 
 def needs_saved_state(recording: Recording) -> bool:
     """Whether deployment.json is damaged or missing. The saved revisions have a copy, which root can read."""
-    has_units = any(name.startswith("k3prov-") for name in recording.children(paths.UNITS))
+    has_units = bool(_matching(recording, paths.unit_file("*")))
     return has_units and not _is_object(recording.value(paths.DEPLOYMENT_FILE) or "")
 
 
