@@ -12,7 +12,7 @@ from k3prov.facts.clock import Clock, read_clock
 from k3prov.facts.cloud import read_cloud
 from k3prov.facts.daemons import Daemon, FabricManager, read_daemons, read_fabric_manager
 from k3prov.facts.deployed import Deployed, read_deployed, read_deployment_pids
-from k3prov.facts.firewall import Firewall, read_firewall
+from k3prov.facts.firewall import Firewall, read_firewall, read_site_tables
 from k3prov.facts.images import ImageStore, read_image_store, read_images
 from k3prov.facts.imex import Imex, read_imex
 from k3prov.facts.limits import Memlock, read_memlock, read_open_files, read_processes
@@ -27,6 +27,7 @@ from k3prov.facts.nvidia import (
     read_nvidia,
     read_nvlinks,
 )
+from k3prov.facts.packet_filter import Ruleset
 from k3prov.facts.port_names import PortNaming, read_port_naming
 from k3prov.facts.rdma import Rdma, read_rdma
 from k3prov.facts.recording import ReadError, Recording, Unavailable
@@ -82,6 +83,7 @@ class Facts:
     missing_programs: tuple[str, ...] | Unavailable = _NOT_READ
     port_naming: PortNaming = field(default_factory=PortNaming)
     keepalived: str | Unavailable = _NOT_READ  # its version
+    site_tables: tuple[Ruleset, ...] | Unavailable = _NOT_READ
 
 
 def read_facts(recording: Recording, model: str, model_path: str | None) -> Facts:
@@ -108,6 +110,7 @@ def read_facts(recording: Recording, model: str, model_path: str | None) -> Fact
         open_files=try_read("the limits", lambda: read_open_files(recording)),
         max_processes=try_read("the limits", lambda: read_processes(recording)),
         firewall=try_read("the firewall's rules", lambda: read_firewall(recording)),
+        site_tables=try_read("nft's tables", lambda: read_site_tables(recording)),
         missing_programs=try_read("sh's output", lambda: read_missing_programs(recording)),
         driver_files=read_driver_files(recording),
         nvlinks=try_read("nvidia-smi's list of links", lambda: read_nvlinks(recording)),

@@ -3,7 +3,7 @@
 `ufw status` and `firewall-cmd` are slow to start, and leave out rules that were added by hand.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from k3prov.facts import manifest
 from k3prov.facts.packet_filter import Ruleset
@@ -33,6 +33,12 @@ def read_firewall(recording: Recording) -> Firewall:
     if has_firewalld and not any(ruleset.manager == "firewalld" for ruleset in rulesets):
         rulesets.append(parse_nftables(recording.output(manifest.FIREWALLD).partition("\n")[2]))
     return Firewall(tuple(rulesets), (first, last))
+
+
+def read_site_tables(recording: Recording) -> tuple[Ruleset, ...]:
+    """The nftables tables that the site wrote itself."""
+    lines = recording.output(manifest.SITE_TABLES).splitlines()
+    return tuple(replace(parse_nftables(line), manager="nftables") for line in lines if line)
 
 
 def _ufw_enabled(recording: Recording) -> bool:

@@ -77,6 +77,13 @@ FIREWALLD = _script(
     "firewalld",
     "systemctl is-active --quiet firewalld.service || exit 0; echo active; nft -j list table inet firewalld",
 )
+# One line for each table that filters input, but for k3prov's, firewalld's and those of iptables.
+SITE_TABLES = _script(
+    "nft",
+    """nft list chains | awk '$1 == "table" {table = $2 " " $3} $1 == "chain" {chain = $2} """
+    """/ hook input / && chain != "INPUT" && table !~ / (k3prov|firewalld)$/ {print table}' | sort -u | """
+    'while read -r family name; do nft -j list table "$family" "$name"; done',
+)
 UFW_CONFIG = "/etc/ufw/ufw.conf"
 HIGH_PORTS = "/proc/sys/net/ipv4/ip_local_port_range"
 
@@ -298,7 +305,7 @@ _COMMANDS = (
     *(SHM_SPACE, CLOCK, RESOLVE_HOSTNAME, PROCESSES, DOCKER_UNIT_PIDS, PODMAN_PIDS),
     *(DOCKER_ROOT, DOCKER_IMAGES, PODMAN_IMAGES),
     *(WEIGHT_STATES, NFT, KEEPALIVED),
-    *(IMEX_SETTINGS, IMEX_TABLE, MISSING_PROGRAMS, IPTABLES, IP6TABLES, FIREWALLD),
+    *(IMEX_SETTINGS, IMEX_TABLE, MISSING_PROGRAMS, IPTABLES, IP6TABLES, FIREWALLD, SITE_TABLES),
 )
 
 

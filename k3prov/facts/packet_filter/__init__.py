@@ -116,6 +116,19 @@ class Ruleset:
             first, last = port_range(value)
             yield from (first, last + 1)
 
+    def input_rules(self, port: int) -> dict[str, list[FilterRule]]:
+        """By chain, the rules that a connection to this port of the host may meet, less their port tests."""
+        inputs = replace(self, hooks={name: hook for name, hook in self.hooks.items() if hook == "input"})
+        packet = Packet("input", "", "", port, "")
+        return {
+            name: [
+                FilterRule(tuple(c for c in rule.conditions if c.field != "dport"), rule.action, rule.chain)
+                for rule in rules
+                if all(c.holds(packet) for c in rule.conditions if c.field == "dport")
+            ]
+            for name, rules in inputs.trimmed().chains.items()
+        }
+
     def refusal(self, packet: Packet) -> Decision | None:
         if self.ip_version not in (None, ipaddress.ip_address(packet.source).version):
             return None
