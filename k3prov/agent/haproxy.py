@@ -23,11 +23,17 @@ class ListedEngine(NamedTuple):
     name: str  # ADDRESS:PORT, without brackets
     status: str
     weight: int
+    address: str = ""  # ADDRESS:PORT as HAProxy connects to it, which may be on loopback
 
     @property
     def url(self) -> str:
         address, _, port = self.name.rpartition(":")
         return f"http://{authority(address, int(port))}"
+
+    @property
+    def direct_url(self) -> str:
+        """Where this host reaches it. `url` names it in every router's list."""
+        return f"http://{self.address}" if self.address else self.url
 
     @property
     def drained(self) -> bool:
@@ -55,7 +61,7 @@ def command(*lines: str) -> str:
 def engines() -> list[ListedEngine]:
     rows = csv.DictReader(command("show stat -1 4 -1").splitlines())
     return [
-        ListedEngine(row["# pxname"], row["svname"], row["status"], int(row["uweight"]))
+        ListedEngine(row["# pxname"], row["svname"], row["status"], int(row["uweight"]), row.get("addr", ""))
         for row in rows
         if row.get("# pxname") in _POOLS
     ]
