@@ -66,7 +66,7 @@ def load_balancer(cluster: Cluster) -> dict[str, Any] | None:
         return None
     return {
         "targets": [
-            ports.host_port(s.bound or site.nodes[h].address, s.ports[0]) for h, s in entries.items()
+            ports.host_port(s.bound or site.nodes[h].address, s.http_port or 0) for h, s in entries.items()
         ],
         "protocol": urlsplit(plan.endpoint).scheme,
         "health_path": "/readiness",

@@ -80,10 +80,10 @@ class Rotation:
         """HAProxy goes on using an engine of weight 0 if it has no other."""
         engines = haproxy.engines()
         # One that is drained or down is left in peace, and starts afresh when it is back.
-        watched = {engine.url for engine in engines if engine.is_up and self._config.stall}
+        watched = {engine.direct_url for engine in engines if engine.is_up and self._config.stall}
         self._watches = {url: self._watches.get(url) or self._watch(url) for url in watched}
         for engine in engines:
-            watch = self._watches.get(engine.url)
+            watch = self._watches.get(engine.direct_url)
             if watch:
                 watch.poll()
             frozen = bool(watch and self._clock() - watch.alive_at >= self._config.stall)

@@ -34,7 +34,8 @@ class CurrentState:
             return True
         deployed = self.hosts[host]
         entry = deployed.state.services.get(service) if deployed.state else None
-        port = entry.http_port if entry else None
+        # `http_port` may be redirected to the one that it listens on.
+        port = next(iter(entry.ports), entry.http_port) if entry and entry.http_port else None
         return deployed.unit(service).running and (not port or port in self.listening.get(host, (port,)))
 
     def serves(self, host: str) -> bool:
