@@ -60,7 +60,9 @@ def address(host: HostContext) -> Verdict:
     read_fix=_IPROUTE,
 )
 def ports(host: HostContext) -> Verdict:
-    planned = {port for service in host.cluster.services(host.name).values() for port in service.ports}
+    services = host.cluster.services(host.name).values()
+    # A redirect would take a port's connections from the process that holds it.
+    planned = {port for service in services for port in (*service.ports, *(service.redirect or ()))}
     if watchdog := watchdog_port(host.cluster, host.name):
         if watchdog in planned:
             return failed(f"port {watchdog} planned for the watchdog too", "Change k3prov_watchdog_port.")

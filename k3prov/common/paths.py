@@ -4,8 +4,10 @@ SERVICES = ("lmcache", "vllm", "router")  # a recipe's feature may bring a helpe
 PROXIES = ("router", "balancer", "gateway")  # in front of the engines, from the nearest on
 # These are units of the host, with no container.
 WATCHDOG, FIREWALL, PROXY_WATCHDOG, KEEPALIVED = "watchdog", "firewall", "proxy-watchdog", "keepalived"
-HOST_UNITS = (WATCHDOG, FIREWALL, PROXY_WATCHDOG, KEEPALIVED)
-FRONT = (*PROXIES, PROXY_WATCHDOG, KEEPALIVED)  # the services of the endpoint, which are part of no engine
+REDIRECT = "redirect"
+HOST_UNITS = (WATCHDOG, FIREWALL, PROXY_WATCHDOG, REDIRECT, KEEPALIVED)
+# The services of the endpoint, which are part of no engine.
+FRONT = (*PROXIES, PROXY_WATCHDOG, REDIRECT, KEEPALIVED)
 
 CONFIG = "/etc/k3prov"
 DEPLOYMENT_FILE = f"{CONFIG}/deployment.json"
@@ -42,6 +44,10 @@ def unit_file(service: str) -> str:
 
 def service_folder(service: str) -> str:
     return f"{CONFIG}/{service}.d"
+
+
+def nft_rules(service: str) -> str:
+    return f"{service_folder(service)}/rules.nft"
 
 
 def service_of(unit_name: str) -> str:

@@ -103,8 +103,11 @@ def balancer_service(
 
 
 def _backend(server: Launch) -> Backend:
-    name = _word(f"{server.address}:{server.port}").replace("[", "").replace("]", "")
-    address = _word(ports.host_port(server.address, server.port))
+    """An engine that has stayed on loopback is named by its host's address, as all others are."""
+    known_as = server.placement.node.address if server.is_kept_on_loopback else server.address
+    port = server.redirects.engine if server.redirects else server.port
+    name = _word(f"{known_as}:{port}").replace("[", "").replace("]", "")
+    address = _word(ports.host_port(server.address, port))
     return Backend(name, address, zlib.crc32(name.encode()) >> 1 or 1)
 
 

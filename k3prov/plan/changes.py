@@ -7,6 +7,10 @@ from k3prov.recipes.flags import canonical, parse_flags
 Value = str | bool | None
 
 
+def redirect_key(port: int) -> str:
+    return f"redirect {port}"
+
+
 def changes_between(verbatim: Rendering, final: Rendering) -> tuple[Change, ...]:
     differences: dict[tuple[str, str, Value, Value], tuple[list[str], dict[str, None]]] = {}
     for (host, service), command in final.commands.items():
@@ -30,9 +34,11 @@ def changes_between(verbatim: Rendering, final: Rendering) -> tuple[Change, ...]
 
 
 def _settings(service: Service, skip: int) -> dict[str, Value]:
-    """The image, flags, variables and mounts in one mapping. A flag's values are joined by spaces."""
+    """The image, flags, variables, mounts and redirect as one mapping. Spaces join a flag's values."""
     values: dict[str, list[str]] = {}
     for item in parse_flags(service.argv[skip:]):
         values.setdefault(item.label, []).extend(() if item.glue.isspace() else item.values)
     flags: dict[str, Value] = {label: " ".join(words) if words else True for label, words in values.items()}
+    if service.redirect:
+        flags[redirect_key(service.redirect[0])] = str(service.redirect[1])
     return {"image": service.image} | flags | service.env | {m.key: m.source for m in service.mounts}

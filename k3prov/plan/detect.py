@@ -20,6 +20,7 @@ from k3prov.facts.rdma import EFA, Rdma, hca_matches
 from k3prov.facts.weights import Weights
 from k3prov.inventory.model import Host, Inventory
 from k3prov.inventory.settings import Settings
+from k3prov.plan.deployed_front import deployed_front
 from k3prov.plan.site import ModelFiles, Node, Site
 
 
@@ -99,6 +100,7 @@ def _node(host: Host, facts: Facts | None, hardware: Hardware) -> Node:
         has_traffic_class=bool(compute) and all(port.has_traffic_class for port in compute),
         nccl=facts.nccl,
         excluded_ports=tuple(port for port in ports if port not in allowed),
+        front=deployed_front(facts, deployed),
     )
 
 

@@ -4,6 +4,8 @@ In full the path is the gateway (nginx), HAProxy, vllm-router, and the engines. 
 whichever of the two in the middle is the last. HAProxy before vllm-router is the service `balancer`.
 """
 
+from dataclasses import replace
+
 from k3prov.common import paths
 from k3prov.common.addresses import LOOPBACK
 from k3prov.inventory.model import Inventory
@@ -55,6 +57,10 @@ def _add_routers(
     # Under verbatim the recipe's own router stays as it is.
     alone = (verbatim and disaggregated) or bool(router.flags_against_balancer(settings, bool(gateway_port)))
     is_behind = bool(gateway_port) or not alone
+    may_redirect = not (verbatim or gateway_port or has_vllm_router)
+    redirected = _redirected_routers(site, servers, routers, settings.port) if may_redirect else {}
+    if any(server.redirects for server in servers):
+        taken -= {settings.port}
     own = None if alone else _balancer_ports(inventory, taken, has_vllm_router, bool(gateway_port))
     for name in routers:
         address, upstream = site.nodes[name].address, None
@@ -69,8 +75,18 @@ def _add_routers(
         if own:
             bound = LOOPBACK if gateway_port else user.bound
             peers = [site.nodes[peer].address for peer in routers]
-            service = balancer_service(settings, servers, own, bound, address, peers, upstream)
-            hosts[name][service.name] = service
+            listening = own._replace(http=redirected.get(name, own.http))
+            service = balancer_service(settings, servers, listening, bound, address, peers, upstream)
+            hosts[name][service.name] = replace(service, http_port=own.http)
+
+
+def _redirected_routers(
+    site: Site, servers: list[Launch], routers: tuple[str, ...], port: int
+) -> dict[str, int]:
+    """By host, where HAProxy listens if not on `port`. It stays there, since a restart would cut requests."""
+    new = {server.placement.host.name: server.redirects.router for server in servers if server.redirects}
+    deployed = {name: site.nodes[name].front.router_redirect for name in routers}
+    return new | {name: pair[1] for name, pair in deployed.items() if pair and pair[0] == port}
 
 
 def _balancer_ports(

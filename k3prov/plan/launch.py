@@ -37,6 +37,13 @@ class Parallel(NamedTuple):
         return " x ".join(parts)
 
 
+class Redirects(NamedTuple):
+    """For an engine that keeps k3prov_port although its host has a router."""
+
+    engine: int  # the port that leads to the engine
+    router: int  # the port that k3prov_port leads to
+
+
 def parallel_of(command: Command) -> Parallel:
     return Parallel(
         tp=command.number("--tensor-parallel-size", 1),
@@ -54,6 +61,8 @@ class Launch(Command):
         self.ctx = placement.ctx
         self.settings = placement.settings
         self.mounts: list[BindMount] = []
+        self.redirects: Redirects | None = None
+        self.is_kept_on_loopback = False  # although a router stands before it
 
     def mount(self, mount: BindMount, why: str) -> None:
         """Adds a read-only mount, unless another, or one of the user's, covers its path."""

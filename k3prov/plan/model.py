@@ -29,8 +29,8 @@ class Service:
     argv: tuple[str, ...]  # from the program's name on
     env: dict[str, str]
     engine: str | None = None  # None for the services in front of the engines
-    ports: tuple[int, ...] = ()  # every TCP port that it listens on at a fixed number
-    http_port: int | None = None  # where it serves the OpenAI API; None on a headless rank
+    ports: tuple[int, ...] = ()  # every TCP port that it listens on at a fixed number, HTTP's first
+    http_port: int | None = None  # where its OpenAI API is reached; None on a headless rank
     gpus: bool = True
     after: tuple[str, ...] = ()  # services of the same host that must start first
     volumes: tuple[str, ...] = ()  # host folders that it writes to, mounted at the same path
@@ -39,6 +39,13 @@ class Service:
     bound: str | None = None  # the one address that its HTTP server listens on; None for all
     closed: tuple[int, ...] = ()  # ports that the host's firewall closes to all but routers
     mounts: tuple[BindMount, ...] = ()
+
+    @property
+    def redirect(self) -> tuple[int, int] | None:
+        """`http_port`, and the port that the server listens on, where nftables must join the two."""
+        if self.http_port and self.ports and self.http_port != self.ports[0]:
+            return self.http_port, self.ports[0]
+        return None
 
     @property
     def is_haproxy(self) -> bool:

@@ -1,7 +1,7 @@
 """Makes the plan from an inventory and a Site."""
 
 from k3prov.inventory.model import Inventory
-from k3prov.plan import services, strategies
+from k3prov.plan import scaling, services, strategies
 from k3prov.plan.auto import choose
 from k3prov.plan.changes import changes_between
 from k3prov.plan.checks import check_launches, cluster, nccl
@@ -34,11 +34,14 @@ def make_plan(inventory: Inventory, site: Site) -> Plan:
     left_over = tuple(host for hosts in inventory.pools.values() for host in hosts if host not in ranked)
     inventory = inventory.with_spares(left_over)
 
+    inventory = scaling.with_kept_router(inventory, engines)
+    restarts = []
     services.serve_on_endpoint_port(inventory, engines)
     final = verbatim = services.render(inventory, site, engines, verbatim=True)
     if not inventory.settings.verbatim:
         apply_to_engines(engines.values())
         services.move_off_endpoint_port(inventory, engines)
+        restarts = scaling.keep_listeners(inventory, engines)
         final = services.render(inventory, site, engines, verbatim=False)
 
     worst = [_worst_fit(launches, pool) for pool in inventory.pools]
@@ -52,6 +55,7 @@ def make_plan(inventory: Inventory, site: Site) -> Plan:
         *cluster.ports(inventory, final),
         *cluster.minimum_size(engines),
         *cluster.router(engines, final),
+        *restarts,
         *cluster.api_key(inventory),
         *cluster.certificate(inventory),
     ]

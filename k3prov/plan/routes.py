@@ -29,7 +29,7 @@ def _routes(cluster: Cluster) -> Iterator[TcpRoute]:
             first = int(text) if text.isdecimal() else NIXL_PORT
             for port in service.ports:
                 callers: Sequence[str] = engine.hosts
-                if port == service.http_port:
+                if service.http_port and port == service.ports[0]:
                     callers = routers
                 elif other_pool and first <= port < first + engine.dp:
                     callers = other_pool

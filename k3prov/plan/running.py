@@ -32,12 +32,21 @@ def running_layout(site: Site, hosts: Iterable[str]) -> RunningLayout | None:
     return RunningLayout(shape, size, replicas) if shape and size else None
 
 
-def _shape(unit: str) -> str | None:
+def deployed_flags(unit: str) -> Command | None:
+    """Those of the `vllm serve` in a unit."""
     command = command_of(unit)
     if "serve" not in command:
         return None
     words = dropwhile(lambda word: not word.startswith("-"), command[command.index("serve") :])
     try:
-        return str(parallel_of(Command((), parse_flags(tuple(words)), {})))
+        return Command((), parse_flags(tuple(words)), {})
     except ValueError:  # the unit was edited by hand
+        return None
+
+
+def _shape(unit: str) -> str | None:
+    flags = deployed_flags(unit)
+    try:
+        return str(parallel_of(flags)) if flags else None
+    except ValueError:
         return None

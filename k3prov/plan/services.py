@@ -33,6 +33,13 @@ def servers_of(engines: Engines) -> list[Launch]:
     return [launch for launches in engines.values() for launch in launches if launch.serves_http]
 
 
+def taken_ports(servers: list[Launch]) -> set[int]:
+    taken = {router.METRICS_PORT}
+    for server in servers:
+        taken.update(ports.listening(server), *(service.ports for service in _companions(server, "")))
+    return taken
+
+
 def serve_on_endpoint_port(inventory: Inventory, engines: Engines) -> None:
     """With nothing in front, k3prov_port is the engine's own."""
     servers, port = servers_of(engines), inventory.settings.port
@@ -50,10 +57,7 @@ def move_off_endpoint_port(inventory: Inventory, engines: Engines) -> None:
         if servers[0].port != port:
             servers[0].set("--port", port, why="The endpoint is on k3prov_port.")
         return
-    taken = {router.METRICS_PORT}
-    for server in servers:
-        taken.update(ports.listening(server), *(service.ports for service in _companions(server, "")))
-    moved = ports.free_port(port, taken)
+    moved = ports.free_port(port, taken_ports(servers))
     for server in servers:
         if server.port == port:
             why = f"The {GATEWAY if gateway else 'router'} takes the endpoint's port."
@@ -84,7 +88,7 @@ def _engine_services(launch: Launch, engine: str) -> dict[str, Service]:
         env=dict(launch.env),
         engine=engine,
         ports=tuple(ports.listening(launch)),
-        http_port=ports.http_port(launch),
+        http_port=launch.redirects.engine if launch.redirects else ports.http_port(launch),
         after=tuple(service.name for service in companions),
         volumes=_cache_folders(launch),
         bound=launch.bound,

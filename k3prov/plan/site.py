@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from k3prov.common.hardware import Hardware
 from k3prov.facts.nccl import HostNccl
+from k3prov.plan.deployed_front import DeployedFront
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Node:
     has_traffic_class: bool = False  # the driver gives all RoCE traffic one
     nccl: HostNccl = field(default_factory=HostNccl)
     excluded_ports: tuple[str, ...] = ()  # the healthy compute ports that the host's NCCL_IB_HCA leaves out
+    front: DeployedFront = field(default_factory=DeployedFront)
 
 
 @dataclass(frozen=True)

@@ -98,7 +98,7 @@ def _proxy_restrictions(proxy: Service) -> Iterator[tuple[str, ...]]:
     folders = (paths.service_folder(proxy.name),) if proxy.is_haproxy else GATEWAY_FOLDERS
     yield from (("--volume", f"{folder}:{folder}:ro") for folder in folders)
     # A reload that cannot bind fails in silence. With this, a new address changes the unit, which restarts.
-    yield "--label", f"k3prov.listen={proxy.bound or ''}:{proxy.http_port}"
+    yield "--label", f"k3prov.listen={proxy.bound or ''}:{proxy.ports[0]}"
 
 
 def _devices(cluster: Cluster, host: str, runtime: Runtime) -> Iterator[tuple[str, str]]:

@@ -9,6 +9,7 @@ from k3prov.render.keepalived import keepalived_files
 from k3prov.render.page_cache import eviction_files
 from k3prov.render.port_names import naming_files
 from k3prov.render.proxy_watchdog import proxy_watchdog_files
+from k3prov.render.redirect import redirect_files
 from k3prov.render.units import service_unit
 from k3prov.render.watchdog import watchdog_files
 
@@ -18,7 +19,7 @@ def host_files(cluster: Cluster, host: str) -> dict[str, str]:
     services = cluster.services(host)
     files = watchdog_files(cluster, host) | firewall_files(cluster, host)
     files |= proxy_watchdog_files(cluster, host) | keepalived_files(cluster, host)
-    files |= eviction_files(cluster, host) | naming_files(cluster, host)
+    files |= eviction_files(cluster, host) | naming_files(cluster, host) | redirect_files(cluster, host)
     for name, service in services.items():
         files[paths.unit_file(name)] = service_unit(cluster, host, service)
         files |= {f"{paths.service_folder(name)}/{file}": text for file, text in service.files.items()}

@@ -1,6 +1,7 @@
 """An nftables table of k3prov's own, for the HTTP ports that cannot be bound to loopback.
 
-It only rejects, and only on those ports, so a site's own rules still apply.
+It only rejects, and only on those ports, so a site's own rules still apply. For an engine that has kept
+k3prov_port, it redirects the port that the routers use.
 """
 
 import ipaddress
@@ -15,7 +16,7 @@ from k3prov.plan.cluster import Cluster
 from k3prov.plan.model import Service
 
 TABLE = "inet k3prov"
-RULES_FILE = f"{paths.service_folder(paths.FIREWALL)}/rules.nft"
+RULES_FILE = paths.nft_rules(paths.FIREWALL)
 
 _Ip = ipaddress.IPv4Address | ipaddress.IPv6Address
 
@@ -38,16 +39,21 @@ def closed_ports(cluster: Cluster, host: str) -> list[int]:
 
 
 def firewall_files(cluster: Cluster, host: str) -> dict[str, str]:
-    """By path. Empty where the host has no port to close."""
-    closed = closed_ports(cluster, host)
-    if not closed:
+    """By path. Empty where the host has no port to close, and no engine to redirect to."""
+    closed, engine = closed_ports(cluster, host), cluster.services(host).get("vllm")
+    redirect = engine.redirect if engine else None
+    if not (closed or redirect):
         return {}
-    engine = cluster.services(host).get("vllm")
     routers = sorted(set(_router_addresses(cluster, host)), key=lambda ip: (ip.version, ip))
     rules = render(
-        "rules.nft", table=TABLE, closed=closed, engine_ports=engine.closed if engine else (), routers=routers
+        "rules.nft",
+        table=TABLE,
+        closed=closed,
+        engine_ports=engine.closed if engine else (),
+        routers=routers,
+        redirect=redirect,
     )
-    unit = render("firewall.service", table=TABLE, rules=RULES_FILE)
+    unit = render("firewall.service", table=TABLE, rules=RULES_FILE, closed=closed)
     return {RULES_FILE: rules, paths.unit_file(paths.FIREWALL): unit}
 
 

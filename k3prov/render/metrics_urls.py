@@ -26,7 +26,7 @@ def metrics_url(cluster: Cluster, host: str, service: str = "vllm") -> str | Non
         address, port, path, tls = local_address(planned, address), planned.http_port, "/metrics", False
     elif entry := services.get(GATEWAY) or (planned if planned.is_haproxy else None):
         tls = plan.endpoint.startswith("https:")
-        address, port, path = local_address(entry, address), entry.ports[0], metrics_path(service)
+        address, port, path = local_address(entry, address), entry.http_port or 0, metrics_path(service)
     else:
         bound = router.user_flags(cluster.inventory.settings).value("--prometheus-host") or LOOPBACK
         address = address if bound in ("0.0.0.0", "::") else bound

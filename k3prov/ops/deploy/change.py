@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from k3prov.common import paths
-from k3prov.facts.history import read_history
+from k3prov.facts.history import is_confirmed, read_history
 from k3prov.ops.deploy.current import CurrentState
 from k3prov.ops.deploy.diff import HostDiff, HostTarget, action_needed, diff_host, is_engine_service
 from k3prov.plan.gateway.keys import KEY_FILE, OWNERS_FILE
@@ -89,12 +89,18 @@ def group_services(current: CurrentState, change: RequestedChange, together: boo
     def runs_engine(host: str) -> bool:
         return "vllm" in change.targets[host].services
 
+    def only_lacks_router(host: str) -> bool:
+        """Its engine serves, and is no part of the launch of those that join it."""
+        is_first = not any("router" in deployed.units for deployed in current.hosts.values())
+        is_sound = current.is_answering(host) and is_confirmed(current.hosts[host])
+        return is_first and is_sound and "router" in diffs[host].start
+
     proxies = {host: services & set(paths.FRONT) for host, services in change.services.items()}
     engine_hosts = [
         host
         for host in affected
         if any(map(is_engine_service, diffs[host].services))
-        or (host in change.needs_health_check and runs_engine(host))
+        or (host in change.needs_health_check and runs_engine(host) and not only_lacks_router(host))
     ]
     # An engine that gives its port to a router or gateway is verified together with that one.
     deferred = {
@@ -131,10 +137,19 @@ def group_services(current: CurrentState, change: RequestedChange, together: boo
     non_interrupting |= {
         h: {paths.FIREWALL} for group in one_by_one for h in group if paths.FIREWALL in diffs[h].reload
     }
+    # A running gateway turns to a new router once that answers, and from an old one before that stops.
+    turning = {h: {"gateway"} for h in remaining if _gateway_turns(current, h, diffs[h])}
+    non_interrupting = {h: names - turning.get(h, set()) for h, names in non_interrupting.items()}
     return [
         *(ServiceGroup(group, True) for group in (not_serving, *serving) if group),
-        *(ServiceGroup(group, False) for group in (non_interrupting, *one_by_one) if group),
+        *(ServiceGroup(group, False) for group in (non_interrupting, turning, *one_by_one) if group),
     ]
+
+
+def _gateway_turns(current: CurrentState, host: str, diff: HostDiff) -> bool:
+    """Whether a reload changes the gateway's upstream from the engine to a router, or back."""
+    is_new = "router" in diff.start and not current.is_up(host, "router")
+    return "gateway" in diff.reload and (is_new or "router" in diff.remove)
 
 
 def key_diffs(current: CurrentState, change: RequestedChange) -> dict[str, HostDiff]:
@@ -161,7 +176,9 @@ def _gives_up_port(current: CurrentState, change: RequestedChange, host: str) ->
     if not (old and new and "vllm" in old.services):
         return False
     taken = {port for name in paths.PROXIES if name in new.services for port in new.services[name].ports}
-    return bool(taken & set(old.services["vllm"].ports))
+    # While the redirect is in place, a test prompt for the engine's own port would go to the router.
+    takes_back = paths.REDIRECT in current.hosts[host].units.keys() - change.targets[host].services
+    return takes_back or bool(taken & set(old.services["vllm"].ports))
 
 
 def proxies_with_new_key(current: CurrentState, targets: Mapping[str, HostTarget]) -> list[str]:

@@ -9,17 +9,18 @@ from urllib.parse import urlsplit
 
 from k3prov.common import paths
 from k3prov.plan.balancer import BALANCER, config_file
+from k3prov.plan.ports import url
 from k3prov.plan.router import PD_FLAG
 
 _WORKERS = re.compile(r'(?<=--worker-urls)(?: "?http://[^\s"]+"?)+')
 _POOLED = re.compile(r'--(?:prefill|decode) "?(http://[^\s"]+)')
-_SERVERS = re.compile(r"^ *server \S+ (\S+) id ", re.MULTILINE)
+_SERVERS = re.compile(r"^ *server (\S+):([0-9]+) \S+ id ", re.MULTILINE)
 
 
 def workers(files: Mapping[str, str]) -> tuple[str, ...]:
     """The URLs of the engines that the router among these files starts with, if they can rejoin it."""
     if config := files.get(config_file("router")) or files.get(config_file(BALANCER)):
-        return tuple(f"http://{address}" for address in _SERVERS.findall(config))
+        return tuple(url(address, int(port)) for address, port in _SERVERS.findall(config))
     match = _WORKERS.search(files.get(paths.unit_file("router"), ""))
     return tuple(word.strip('"') for word in match[0].split()) if match else ()
 

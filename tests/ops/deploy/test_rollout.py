@@ -88,7 +88,8 @@ def test_a_new_secret_restarts_the_engine_and_a_dropped_one_leaves_the_host():
 
 def test_what_the_plan_no_longer_has_is_removed():
     hosts = deploy(machines("b300", 2), replicas=2)
-    rollout = plan_rollout(cluster_of(hosts, {"vllm": ["n1"], "spare": ["n2"]}))
+    # On its old port, the engine would keep its router.
+    rollout = plan_rollout(cluster_of(hosts, {"vllm": ["n1"], "spare": ["n2"]}, port=9000))
     assert (rollout.diffs["n1"].remove, rollout.diffs["n2"].remove) == (
         ("router", "proxy-watchdog"),
         ("vllm",),
