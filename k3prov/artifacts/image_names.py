@@ -3,12 +3,11 @@
 import re
 from dataclasses import dataclass
 
+from k3prov.agent.image.pulled import KEEP_REPOSITORY as KEEP_REPOSITORY
 from k3prov.facts.images import repository_of
 from k3prov.facts.pins import IMAGE_PIN
 
 DOCKER_HUB = "docker.io"
-# A tag in this repository stops `image prune` from removing an image that was pulled by its digest.
-KEEP_REPOSITORY = "localhost/k3prov/kept"
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,12 @@ options:
   version: {description: The tag or digest to resolve.}
   architecture: {description: The architecture to resolve it for.}
   name: {description: "The job's name, or for V(run) a part of the container's."}
-  names: {description: Jobs of which V(measure) lists those that run., type: list, elements: str}
+  names:
+    description:
+      - For V(measure), jobs of which to list those that run.
+      - For V(start), the images to record as staged by k3prov, if they are new to the host.
+    type: list
+    elements: str
   archives: {description: Image archives whose size V(measure) reads., type: list, elements: str}
   argv: {description: The command that pulls or loads., type: list, elements: str}
   layers: {description: "The size of each layer by digest, for the progress.", type: dict}

@@ -15,11 +15,14 @@ import sys
 import termios
 import time
 from collections import deque
+from contextlib import suppress
 from fcntl import ioctl
 from pathlib import Path
 from typing import Any
 
 from ..files import write_atomic
+from ..process import CommandError
+from .pulled import PulledImages, describe_images, image_ids
 
 PAUSES_S = (5, 15, 45)
 STALLED_S = 1800
@@ -115,9 +118,17 @@ def attempt(folder: Path, job: dict[str, Any], progress: PullProgress) -> bool:
 
 def main(folder: Path) -> None:
     job = json.loads((folder / "private" / "job.json").read_text())
+    runtime, before = job["argv"][0], None
+    if job.get("names"):
+        # Without this list no image is recorded, and so none is ever pruned.
+        with suppress(CommandError):
+            before = describe_images(runtime, image_ids(runtime))
     for pause in (*PAUSES_S, None):
         progress = PullProgress(job["layers"])
         if attempt(folder, job, progress):
+            if before is not None:
+                with suppress(OSError):
+                    PulledImages(runtime).add(job["names"], before)
             publish(folder, {"state": "done"})
             return
         interrupted = progress.began and job["argv"][1] == "pull" and "no space" not in progress.last_line

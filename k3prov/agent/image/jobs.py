@@ -60,7 +60,7 @@ def _write_job(private: Path, options: dict[str, Any]) -> None:
     if registry and login:
         (private / "config.json").write_text(json.dumps({"auths": {login_key(registry): {"auth": login}}}))
         env |= {"DOCKER_CONFIG": str(private), "REGISTRY_AUTH_FILE": str(private / "config.json")}
-    job = {"argv": options["argv"], "layers": options["layers"], "env": env}
+    job = {"argv": options["argv"], "layers": options["layers"], "env": env, "names": options.get("names")}
     (private / "job.json").write_text(json.dumps(job))
     (private / "fetch.py").write_text(program("image.fetch"), encoding="utf-8")
 

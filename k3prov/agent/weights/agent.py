@@ -16,7 +16,17 @@ from ..bundle import program
 from ..files import write_atomic
 from ..process import CommandError, start_unit, stop_unit, unit_state, which
 from . import hub
-from .base import EVICT, UNIT, HostPaths, Json, StageError, error_message, read_json, write_json
+from .base import (
+    EVICT,
+    UNIT,
+    HostPaths,
+    Json,
+    StageError,
+    error_message,
+    read_json,
+    weights_mutex,
+    write_json,
+)
 from .integrity import find_defect
 from .listing import UNLISTED, files_of
 from .location import commit_in, files_in, linked_folders, locate
@@ -129,6 +139,11 @@ class WeightsAgent:
         return {"commit": commit, "files": files}
 
     def start(self, job: Json) -> Json:
+        with weights_mutex(self._paths):
+            self._start(job)
+        return {}
+
+    def _start(self, job: Json) -> None:
         spec, private = parse_spec(job | {"paths": asdict(self._paths)}), self._paths.private
         spec = replace(spec, hub=replace(spec.hub, env=hub.environment(self._paths, spec.hub.env)))
         self._unit.stop()
@@ -148,7 +163,6 @@ class WeightsAgent:
         except BaseException:
             shutil.rmtree(private, ignore_errors=True)
             raise
-        return {}
 
     def poll(self, wait: float = 0) -> Json:
         end = time.monotonic() + wait

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import errno
+import fcntl
 import hashlib
 import json
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -41,6 +44,20 @@ class HostPaths:
     def progress(self) -> Path:
         """In memory, so that a full disk can still be reported."""
         return Path(self.run, f"{UNIT}.json")
+
+
+@contextmanager
+def weights_mutex(paths: HostPaths) -> Iterator[None]:
+    """Held to start a job and to delete weights, so that no job starts during a deletion."""
+    if not os.path.isdir(paths.state):
+        yield
+        return
+    descriptor = os.open(paths.state, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def write_json(path: Path, data: Json, mode: int = 0o644) -> None:

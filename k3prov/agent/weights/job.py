@@ -66,6 +66,7 @@ def _stage(spec: JobSpec, progress: JobProgress, server: PeerServer, peers: Peer
             discard_leftovers(local.writer.incoming)
         # Now, and not after an hour of hashing.
         local.writer.require_space(local.missing)
+        local.writer.begin()
 
     def check(local: LocalModel, file: File) -> None:
         local.check(file)

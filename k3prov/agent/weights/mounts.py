@@ -36,6 +36,10 @@ def parse_mounts(mountinfo: str) -> list[Mount]:
     return mounts
 
 
+def host_mounts() -> list[Mount]:
+    return parse_mounts(os.fsdecode(Path("/proc/self/mountinfo").read_bytes()))
+
+
 def mount_of(path: Path, mounts: list[Mount]) -> Mount:
     """Of mounts at one place the last is on top, as NFS is on autofs."""
     containing = [mount for mount in reversed(mounts) if path.is_relative_to(mount.target)]
@@ -62,5 +66,5 @@ def storage_of(folder: Path) -> tuple[str, str | None]:
     """The mount point of a folder that need not exist yet, and its identity."""
     real = Path(os.path.realpath(folder))
     inode = nearest_existing(real).stat().st_ino  # which also triggers an automount
-    mounts = parse_mounts(os.fsdecode(Path("/proc/self/mountinfo").read_bytes()))
+    mounts = host_mounts()
     return mount_of(real, mounts).target, identity(real, inode, mounts)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from ..files import write_atomic
 from .base import HostPaths, Json, read_json, short_hash, write_json
+from .fetched import FetchedFiles
 from .listing import File, is_shard
 
 
@@ -79,6 +80,7 @@ class Store:
         self._folder = Path(paths.state, "weights")
         self._lock = threading.Lock()
         self.entries = entries_of(read_json(self._index))
+        self.fetched = FetchedFiles(paths)
         saved = read_json(self._folder / "readings.json").get("files", {})
         self.checksums = {path: Checksum._make(row) for path, row in saved.items()}
 
@@ -108,6 +110,17 @@ class Store:
         if key in self.entries:
             self._save(replace(self.entries[key], fingerprint=""))
 
+    def forget(self, keys: Sequence[str], files: Iterable[Path]) -> None:
+        """Drops these entries, and the checksums of these real paths."""
+        self.entries = {key: entry for key, entry in self.entries.items() if key not in keys}
+        self._save_index()
+        for key in keys:
+            for suffix in ("json", "paths"):
+                (self._folder / f"{key}.{suffix}").unlink(missing_ok=True)
+        dropped = set(map(str, files))
+        self.checksums = {path: each for path, each in self.checksums.items() if path not in dropped}
+        self.save_checksums({})
+
     def is_intact(self, key: str) -> bool:
         entry = self.entries.get(key)
         if entry is None:
@@ -121,4 +134,7 @@ class Store:
 
     def _save(self, entry: Entry) -> None:
         self.entries[entry.key] = entry
+        self._save_index()
+
+    def _save_index(self) -> None:
         write_json(self._index, {"entries": [asdict(each) for each in self.entries.values()]})

@@ -8,9 +8,9 @@ import shutil
 import time
 from pathlib import Path
 
-from ..files import write_atomic
 from ..text import size_text
 from .base import StageError, nearest_existing, short_hash
+from .fetched import StagedFolder
 from .listing import COMMIT, UNLISTED, File
 from .location import ModelLocation
 from .progress import bytes_under
@@ -54,15 +54,22 @@ class ModelWriter:
                 f"{size_text(free)} are free. Free some space, or set k3prov_model_path to a larger volume."
             )
 
+    def begin(self) -> None:
+        """Before the first file arrives, so that `prune` finds a download that was given up."""
+        task = self._task
+        self._store.fetched.add_folder(
+            StagedFolder(task.model, task.commit, str(self.location.root), str(self.folder))
+        )
+
     def put(self, file: File, arrived: Path, checksum: Checksum) -> None:
         with open(arrived, "rb") as content:
             os.fsync(content.fileno())
         arrived.chmod(0o644)
-        target = (
-            self.location.root / "blobs" / checksum.digest
-            if self.location.is_cache
-            else self._move_aside(file)
-        )
+        blob = self.location.root / "blobs" / checksum.digest
+        target = blob if self.location.is_cache else self.folder / file.name
+        self._store.fetched.add(target, arrived)
+        if not self.location.is_cache:
+            self._move_aside(file)
         target.parent.mkdir(parents=True, exist_ok=True)
         arrived.replace(target)
         self._store.save_checksums({target: checksum})
@@ -70,7 +77,7 @@ class ModelWriter:
             self.link(file, target, checksum)
 
     def link(self, file: File, content: Path, checksum: Checksum) -> None:
-        target = self._move_aside(file)
+        target = self.folder / file.name
         self.incoming.mkdir(parents=True, exist_ok=True)
         temporary = self.incoming / f"{self._task.key_of(file)}.link"
         temporary.unlink(missing_ok=True)
@@ -78,6 +85,8 @@ class ModelWriter:
             temporary.symlink_to(os.path.relpath(content, target.parent))
         else:
             os.link(content, temporary)
+        self._store.fetched.add(target, temporary)
+        self._move_aside(file)
         temporary.replace(target)
         if not self.location.is_cache:
             self._store.save_checksums({target: checksum})
@@ -89,10 +98,10 @@ class ModelWriter:
             self.location.work_folder.rmdir()
         named = self.location.is_cache and not COMMIT.fullmatch(task.revision) and task.commit != UNLISTED
         if named and ".." not in ref.parts and self.location.is_writable and not ref.exists():
-            write_atomic(ref, task.commit)  # by which the client finds a model while it is offline
+            self._store.fetched.write(ref, task.commit)  # by which the client finds a model offline
 
-    def _move_aside(self, file: File) -> Path:
-        """Return the file's path, after moving aside what is there: it may be the user's only copy."""
+    def _move_aside(self, file: File) -> None:
+        """Make room for the file. What is there may be the user's only copy."""
         target = self.folder / file.name
         target.parent.mkdir(parents=True, exist_ok=True)
         if target.is_file() and not target.is_symlink():
@@ -100,4 +109,3 @@ class ModelWriter:
             backup.parent.mkdir(parents=True, exist_ok=True)
             target.rename(backup)
             self.replaced.append(file.name)
-        return target

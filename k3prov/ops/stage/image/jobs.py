@@ -51,6 +51,13 @@ class ImageJob:
     def argv(self) -> list[str]:
         return [self.host.runtime, self.verb, *(["--input"] if self.verb == "load" else []), self.subject]
 
+    @property
+    def images(self) -> list[str]:
+        """The names of what the job is for. An archive's other images are the user's."""
+        if self.verb == "pull":
+            return [self.subject]
+        return sorted({name for image in self.host.needs for name in (image, str(self.host.source(image)))})
+
     def request(self, operation: str, **more: Any) -> dict[str, Any]:
         return {"operation": operation, "runtime": self.host.runtime, "name": self.name} | more
 
@@ -103,7 +110,7 @@ def _start_and_poll(jobs: Sequence[ImageJob], errors: HostErrors) -> Calls[None]
         for index, job in list(running.items()):
             request = job.request("poll", wait=2 if len(running) < 3 else 0.5)
             if index not in states:
-                request = job.request("start", argv=job.argv, layers=job.layers)
+                request = job.request("start", argv=job.argv, layers=job.layers, names=job.images)
             started = [(running[i], states[i]) for i in running if i in states]
             message = _progress(started) or " ".join(job.argv)
             try:
