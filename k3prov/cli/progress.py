@@ -19,6 +19,7 @@ _STAGES = {
     "k3prov.cluster.repairs": "Prepare",
     "k3prov.cluster.image": "Image",
     "k3prov.cluster.weights": "Weights",
+    "k3prov.cluster.prune": "Prune",
     "k3prov.cluster.rollout": "Units",
     "k3prov.cluster.devices": "Devices",
     "k3prov.cluster.flags": "Flags",
@@ -30,7 +31,8 @@ _STAGES = {
     "k3prov.cluster.diagnose": "Diagnose",
     "k3prov.cluster.journal": None,  # followed log lines must not be overwritten
 }
-_REPORTS = ("k3prov.cluster.report", "k3prov.cluster.stage")  # their failure does not fail the current stage
+# Their failure does not fail the current stage.
+_REPORTS = ("k3prov.cluster.report", "k3prov.cluster.stage", "k3prov.cluster.purge")
 _LOGGED_EVERY_S = 10
 
 
