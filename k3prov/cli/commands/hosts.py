@@ -1,4 +1,4 @@
-"""The commands that come before a launch."""
+"""The commands that work on hosts, and start or stop no engine."""
 
 from typing import Any
 
@@ -65,4 +65,14 @@ def stage(**params: Any) -> None:
     options.run("stage", **params)
 
 
-COMMANDS: tuple[click.Command, ...] = (plan, check, record, prepare, stage)
+@click.command()
+@options.common
+@options.limit
+@click.option("--check", is_flag=True, help="Show what k3prov holds, and remove nothing.")
+@click.option("--yes", "-y", is_flag=True, help="Remove without asking.")
+def prune(**params: Any) -> None:
+    """Remove the staged weights, images and caches that no launch or rollback needs."""
+    options.run("prune", **params)
+
+
+COMMANDS: tuple[click.Command, ...] = (plan, check, record, prepare, stage, prune)
