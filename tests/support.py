@@ -30,17 +30,23 @@ def prefixed(settings):
     return {f"k3prov_{name}": value for name, value in settings.items()}
 
 
-def cluster_of(hosts, groups=None, **settings):
-    """The Cluster that a run on these machines would have. Settings are variables less their prefix."""
+def inventory_of(hosts, groups=None, **settings):
+    """Settings are variables less their prefix."""
     own = {name: {"ansible_host": address_of(number)} for number, name in enumerate(hosts, start=1)}
-    inventory = read_inventory(
+    return read_inventory(
         groups or {"vllm": list(hosts)}, lambda name: own[name] | prefixed(settings), "hosts.yml"
     )
+
+
+def facts_of(inventory, made):
     model = load_recipe(inventory.settings.recipe).checkpoint(inventory.settings.variant)
-    path = inventory.settings.model_path
-    return build_cluster(
-        inventory, {name: read_facts(made.recording, model, path) for name, made in hosts.items()}
-    )
+    return read_facts(made.recording, model, inventory.settings.model_path)
+
+
+def cluster_of(hosts, groups=None, **settings):
+    """The Cluster that a run on these machines would have."""
+    inventory = inventory_of(hosts, groups, **settings)
+    return build_cluster(inventory, {name: facts_of(inventory, made) for name, made in hosts.items()})
 
 
 def findings_of(cluster):

@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from . import haproxy
-from .proxy_watchdog.config import ProxyConfig
 from .proxy_watchdog.rotation import EngineProbe
 from .routers import VllmRouter, change_engines
 
@@ -17,15 +16,16 @@ _TIMEOUT_S = 10
 def check_pool(
     router: dict[str, Any], leaving: list[str], others: list[str], rejoin: list[str], model: str, secrets: str
 ) -> dict[str, Any]:
-    """First puts back those of `rejoin` that work and are off the list. All are URLs of one pool's engines."""
+    """First puts back those of `rejoin` that work and are off the list. All are URLs of one pool."""
 
     def works(url: str) -> bool:
-        probe = EngineProbe(ProxyConfig({}, "", False, model, secrets, _TIMEOUT_S, None, None), url)
+        probe = EngineProbe(direct.get(url, url), model, secrets, _TIMEOUT_S)
         probe.has_progressed()
         return probe.completes() or probe.has_progressed()
 
     try:
         listed = _rotation(**router)
+        direct = {} if router["mode"] == "vllm-router" else {e.url: e.direct_url for e in haproxy.engines()}
     except haproxy.NOT_RUNNING:
         return {"routed": False, "serving": [], "rejoined": []}
     rejoined = _select(works, [url for url in rejoin if url not in listed])

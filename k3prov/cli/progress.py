@@ -23,6 +23,7 @@ _STAGES = {
     "k3prov.cluster.rollout": "Units",
     "k3prov.cluster.devices": "Devices",
     "k3prov.cluster.flags": "Flags",
+    "k3prov.cluster.guard": "Drain",
     "k3prov.cluster.drain": "Drain",
     "k3prov.cluster.watch": "Launch",
     "k3prov.cluster.smoke": "Smoke",

@@ -65,5 +65,5 @@ def _copy(source: Path, target: Path, name: str) -> None:
         (copy := target / file.relative_to(source)).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(file, copy)
     text = (target / "hosts.yml").read_text(encoding="utf-8")
-    named = f'  vars:\n    k3prov_name: "{as_deployment_name(name)}"  # the hosts store it, and refuse another inventory\n'
+    named = f'  vars:\n    k3prov_name: "{as_deployment_name(name)}"  # its hosts refuse any other name\n'
     (target / "hosts.yml").write_text(text.replace("  vars:\n", named, 1) + _MORE_VARIABLES, encoding="utf-8")

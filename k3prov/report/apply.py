@@ -162,7 +162,7 @@ def _held(rollout: Rollout, done: bool) -> str | None:
     engines = listed(map(engine_title, rollout.held), most=8)
     if not done:
         return f"--canary would leave {engines} as now."
-    return f"Not changed yet: {engines}. Compare them in `k3prov status`. `apply` goes on, and `rollback` goes back."
+    return f"Not changed yet: {engines}. Compare in `k3prov status`. Then `apply`, or `rollback`."
 
 
 def _orphans(rollout: Rollout) -> str | None:

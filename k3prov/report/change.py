@@ -86,8 +86,8 @@ def risks_text(rollout: Rollout, now: str = "") -> str:
         )
     if rollout.cut_off:
         lines.append(
-            f"{'It' if lines else 'This change'} would cut off {listed(rollout.cut_off, most=18)}, which this inventory does not have. "
-            "If that is another deployment, give each its own k3prov_name."
+            f"{'It' if lines else 'This change'} would cut off {listed(rollout.cut_off, most=18)}, which "
+            "this inventory does not have. If that is another deployment, give each its own k3prov_name."
         )
     return " ".join(lines)
 

@@ -47,7 +47,7 @@ def drain_report(
         headline = f"This would drain {what}.{last if rollout.interrupts else ''} Nothing was changed."
     fronts = [h for h in chosen if h in hosts and not hosts[h].units.keys().isdisjoint(paths.PROXIES)]
     notes = [
-        f"{host} cannot be reached: {why}. If it comes back with its engine running, `k3prov apply` stops that."
+        f"{host} cannot be reached: {why}. If its engine runs when it is back, `k3prov apply` stops that."
         for host, why in unread.items()
         if host in marks
     ]

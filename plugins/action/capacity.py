@@ -9,7 +9,7 @@ from ..plugin_utils.action import Action, Result
 # isort: split
 from k3prov.common.codec import decode, encode
 from k3prov.common.errors import InputError
-from k3prov.common.text import count, duration, printable
+from k3prov.common.text import count, duration, listed, printable
 from k3prov.inventory.model import Inventory
 from k3prov.ops.capacity import chat, load
 from k3prov.ops.capacity.progress import CapacityProgress, delete_progress, load_progress
@@ -67,6 +67,9 @@ class ActionModule(Action):
         options, cluster = self.inventory.options, self.cluster
         if options.only_engine:
             raise InputError("k3prov_only_engine does not apply to capacity, which measures the endpoint.")
+        if drained := [host for host in cluster.engines if host in cluster.maintenance.drained]:
+            message = f"capacity measures every engine, and {listed(drained)} is drained. Resume it first."
+            return self.send_report(failure_report(message))
         dry_run = not self.changes_hosts
         check_inputs(options if dry_run else replace(options, out=str(self.out)), "capacity")
         saved = None if options.fresh or dry_run else load_progress(self.out)

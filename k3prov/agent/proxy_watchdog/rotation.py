@@ -20,8 +20,8 @@ _METRICS_TIMEOUT_S = 5
 class EngineProbe:
     """Tells whether one engine works: its metrics move, or else it completes one token."""
 
-    def __init__(self, config: ProxyConfig, url: str) -> None:
-        self._config, self._url = config, url
+    def __init__(self, url: str, model: str, secrets: str, timeout: float) -> None:
+        self._url, self._model, self._secrets, self._timeout = url, model, secrets, timeout
         self._progress: list[str] = []
 
     def has_progressed(self) -> bool:
@@ -35,11 +35,11 @@ class EngineProbe:
 
     def completes(self) -> bool:
         """A refusal of the prompt itself says nothing against the engine."""
-        key = read_env_file(self._config.secrets).get("VLLM_API_KEY")
+        key = read_env_file(self._secrets).get("VLLM_API_KEY")
         headers = {"Content-Type": "application/json", **({"Authorization": f"Bearer {key}"} if key else {})}
-        body = json.dumps({"model": self._config.model, "prompt": "Hello", "max_tokens": 1}).encode()
+        body = json.dumps({"model": self._model, "prompt": "Hello", "max_tokens": 1}).encode()
         url = f"{self._url}/v1/completions{PROBE_QUERY}"
-        status, _ = try_request(url, self._config.stall, body, headers)
+        status, _ = try_request(url, self._timeout, body, headers)
         return status != NO_ANSWER and (status < 500 or status in OVERLOADED)
 
 
@@ -97,4 +97,5 @@ class Rotation:
                     self._log(f"{engine.url} works again")
 
     def _watch(self, url: str) -> EngineWatch:
-        return EngineWatch(EngineProbe(self._config, url), self._clock)
+        config = self._config
+        return EngineWatch(EngineProbe(url, config.model, config.secrets, config.stall), self._clock)

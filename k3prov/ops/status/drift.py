@@ -1,7 +1,7 @@
 """Which services differ from the plan, where that can be determined."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from k3prov.checks import validate_input
 from k3prov.common import paths
@@ -22,16 +22,10 @@ class Drift:
     drop_ins: dict[str, tuple[str, ...]] = field(default_factory=dict)
 
 
-def drift_of(inventory: Inventory, observations: Mapping[str, Observation | Unavailable]) -> Drift:
-    drop_ins = {
-        host: result.deployed.drop_ins
-        for host, result in observations.items()
-        if isinstance(result, Observation) and result.deployed.drop_ins
-    }
-    return replace(_from_plan(inventory, observations), drop_ins=drop_ins)
+Observations = Mapping[str, Observation | Unavailable]
 
 
-def _from_plan(inventory: Inventory, observations: Mapping[str, Observation | Unavailable]) -> Drift:
+def planned_cluster(inventory: Inventory, observations: Observations) -> Cluster | Unavailable:
     probed: dict[str, Facts | Unavailable] = {
         host: result
         if isinstance(result, Unavailable)
@@ -39,13 +33,28 @@ def _from_plan(inventory: Inventory, observations: Mapping[str, Observation | Un
         for host, result in observations.items()
     }
     if all(isinstance(result, Unavailable) for result in observations.values()):
-        return Drift(dict.fromkeys(observations), "no host could be read")
+        return Unavailable("no host could be read")
     try:
         validate_input(inventory)
         cluster = build_cluster(inventory, probed)
         cluster.planned()
     except InputError as error:
-        return Drift(dict.fromkeys(observations), str(error).rstrip("."))
+        return Unavailable(str(error).rstrip("."))
+    return cluster
+
+
+def drift_of(inventory: Inventory, observations: Observations) -> Drift:
+    return drift_from(planned_cluster(inventory, observations), observations)
+
+
+def drift_from(cluster: Cluster | Unavailable, observations: Observations) -> Drift:
+    drop_ins = {
+        host: result.deployed.drop_ins
+        for host, result in observations.items()
+        if isinstance(result, Observation) and result.deployed.drop_ins
+    }
+    if isinstance(cluster, Unavailable):
+        return Drift(dict.fromkeys(observations), cluster.reason, drop_ins)
     by_host: dict[str, tuple[str, ...] | None] = dict.fromkeys(observations)
     reasons = []
     for host in observations:
@@ -53,7 +62,7 @@ def _from_plan(inventory: Inventory, observations: Mapping[str, Observation | Un
             by_host[host] = _drift(cluster, observations[host], host)
         except (InputError, ReadError) as error:
             reasons.append(f"{host}: {error}".rstrip("."))
-    return Drift(by_host, reasons[0] if reasons else None)
+    return Drift(by_host, reasons[0] if reasons else None, drop_ins)
 
 
 def _drift(cluster: Cluster, observation: Observation | Unavailable, host: str) -> tuple[str, ...]:

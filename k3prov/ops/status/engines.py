@@ -121,7 +121,7 @@ def _engine(
     if state == "serving":
         state = _routing_fault(members, observations) or state
     uptimes = [row.uptime_s for row in ranks.values() if row.uptime_s is not None]
-    differing = tuple(host for host in hosts if drift.hosts.get(host))
+    differing = tuple(host for host in hosts if drift.hosts.get(host) or host in drift.drop_ins)
     known = differing or all(drift.hosts.get(host) is not None for host in hosts)
     answers = [member.answers.get("vllm") for member in members]
     return EngineStatus(

@@ -27,11 +27,11 @@ def _against_plan(cluster: Cluster, hosts: Mapping[str, Observation]) -> Iterato
     if plan.endpoint_host in cluster.facts:
         served = grouped((state.endpoint, host) for host, state in states.items() if cluster.services(host))
         for endpoint in served.keys() - {plan.endpoint}:
-            yield f"the endpoint of {listed(served[endpoint])} is {endpoint}, and the inventory's {plan.endpoint}"
+            yield f"{listed(served[endpoint])}: deployed for {endpoint}, and not for {plan.endpoint}"
     for engine in plan.engines:
         deployed = {states[host].engine_hosts for host in engine.hosts if host in states} - {(), engine.hosts}
         if deployed:
-            other = listed(min(deployed), between=" and ")
-            yield f"the inventory has {engine_title(engine.name)} on {listed(engine.hosts)}, and one runs on {other}"
+            runs, planned = (listed(hosts, between=" and ") for hosts in (min(deployed), engine.hosts))
+            yield f"an engine runs on {runs}, and the inventory has one on {planned}"
         elif any(host in states and not states[host].engine for host in engine.hosts):
             yield f"{engine_title(engine.name)}: not deployed"

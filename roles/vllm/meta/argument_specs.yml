@@ -357,9 +357,9 @@ argument_specs:
           type: raw
           default: false
         k3prov_lines:
-          description: How many of the latest log lines to print. Integer from 1 to 100000. The same on all hosts.
+          description: 'How many of each service''s latest log lines to print, or how many entries of the history.
+            Default: 100, and with C(k3prov_since) 100,000. Integer from 1 to 100000. The same on all hosts.'
           type: raw
-          default: 100
         k3prov_only_engine:
           description: 'Act on this engine only. An empty value is an error. Default: every engine. A name of letters,
             digits, ''_'', ''.'' and ''-''. The same on all hosts.'
@@ -524,6 +524,18 @@ argument_specs:
           default: false
         k3prov_follow:
           description: Keep printing new lines. Each host occupies a fork, so pass C(--forks) for more than 5 hosts.
+            Boolean. The same on all hosts.
+          type: raw
+          default: false
+        k3prov_service:
+          description: 'The services whose logs to show, such as C(vllm), C(router) or C(watchdog). Default: all.
+            List of names. The same on all hosts.'
+          type: raw
+        k3prov_since:
+          description: Show only the log lines, or the history, from this time on. Time. The same on all hosts.
+          type: str
+        k3prov_probes:
+          description: Also show k3prov's own health checks, reads of the metrics and test prompts that succeeded.
             Boolean. The same on all hosts.
           type: raw
           default: false

@@ -4,6 +4,7 @@ import fnmatch
 import json
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from unittest import mock
 
 from ansible_collections.k3prov.cluster.plugins.module_utils import host_files
@@ -12,18 +13,28 @@ from ansible_collections.k3prov.cluster.plugins.modules import services
 from k3prov.common import paths
 from k3prov.facts import manifest
 from k3prov.facts.answer import Answer
+from k3prov.facts.cluster_record import DrainMark
 from k3prov.facts.deployed import read_deployed
+from k3prov.facts.observe import Observation
+from k3prov.facts.recording import Unavailable
+from k3prov.facts.renames import with_current_names
 from k3prov.inventory.secrets import secrets_of
 from k3prov.inventory.settings import Options
 from k3prov.ops.deploy import routers
 from k3prov.ops.deploy.failure import Failure
+from k3prov.ops.deploy.initial_state import init_from_hosts, init_from_plan, init_teardown
 from k3prov.ops.deploy.lock import LockHolder
+from k3prov.ops.deploy.maintenance import resume_request
 from k3prov.ops.deploy.rollback import HostSnapshot, SavedRevision
 from k3prov.ops.deploy.rollout import plan_rollout
 from k3prov.ops.deploy.rollout_state import RolloutState
+from k3prov.ops.deploy.spares import use_spares
+from k3prov.plan.cluster import build_cluster
 from k3prov.render.secret_files import secret_files
+from k3prov.report.status import status_report
 from tests.ops.deploy.support import set_units
-from tests.support import cluster_of, machines, prefixed
+from tests.support import facts_of, inventory_of, machines, prefixed
+from tools.machines import address_of
 
 BAD = "--bad"  # a rank whose unit has this exits
 
@@ -35,7 +46,7 @@ class KilledError(Exception):
 class Host:
     def __init__(self, machine):
         self.machine, self.disk, self.running, self.starts, self.workers = machine, {}, {}, [], set()
-        self.broken = False
+        self.broken, self.disabled, self.events = False, set(), []
 
     def run(self, request, secrets=None, holder=None):
         if self.broken:
@@ -60,6 +71,7 @@ class Host:
             },
             glob=mock.Mock(glob=lambda pattern: fnmatch.filter(self.disk, pattern)),
             remove_empty_folders=lambda: None,
+            log_change=self.events.append,
         )
         with fakes, mock.patch.object(services, "systemctl", self._systemctl):
             yield
@@ -69,6 +81,8 @@ class Host:
             text = self.disk.get(paths.unit_file(name), "")
             if verb == "stop":
                 self.running.pop(name, None)
+            elif verb in ("enable", "disable"):
+                self.disabled = self.disabled - {name} | ({name} if verb == "disable" else set())
             elif verb == "reload" and name == "router":
                 self.workers = set(routers.workers(self.disk))
             elif verb == "start" and name not in self.running:
@@ -86,46 +100,120 @@ class Host:
         }
         self.machine.files |= self.disk
         units = map(paths.service_of, fnmatch.filter(self.disk, paths.unit_file("*")))
-        set_units(self.machine, **{name: "active" if name in self.running else "inactive" for name in units})
+        states = {name: "active" if name in self.running else "inactive" for name in units}
+        set_units(self.machine, disabled=self.disabled, **states)
         self.machine.commands.pop(manifest.LISTENERS, None)
         return self.machine
 
 
 class Hosts(dict):
-    def __init__(self, count, groups=None, **settings):
-        super().__init__({name: Host(machine) for name, machine in machines("b300", count).items()})
+    def __init__(self, count, groups=None, kind="b300", **settings):
+        super().__init__({name: Host(machine) for name, machine in machines(kind, count).items()})
         self.groups, self.settings, self.secrets = groups, settings, {}
         self.requests_left, self.kill_at, self.after_request = None, None, lambda: None
-        self.canary_passes, self.steps = True, []
+        self.canary_passes, self.steps, self.dead = True, [], set()
+        self.while_draining = self.while_waiting = lambda: None
+        self.fewest_serving = len(self)  # at any time, of the engines in the first router's rotation
+
+    @property
+    def alive(self):
+        return {name: host for name, host in self.items() if name not in self.dead}
+
+    def inventory(self, **settings):
+        return inventory_of(self, self.groups, **self.settings | settings)
+
+    def probe(self, inventory):
+        self.files = {h: secret_files(entry, self.secrets) for h, entry in inventory.hosts.items()}
+        found = dict.fromkeys(self.dead, Unavailable("no route to host"))
+        for name, host in self.alive.items():
+            found[name] = replace(
+                facts_of(inventory, host.show()),
+                answers=self._answers(host),
+                secrets_current=host.disk.get(paths.SECRETS) == self.files[name][paths.SECRETS],
+                stale_secrets=tuple(p for p, text in self.files[name].items() if host.disk.get(p) != text),
+            )
+        return {name: found[name] for name in self}
+
+    def _answers(self, host):
+        answers = {service: Answer("answered", "Paris") for service in host.running}
+        if "router" in answers:
+            unhealthy = tuple(url for url in host.workers if not self.works(url))
+            answers["router"] = Answer("answered", "Paris", workers=tuple(host.workers), unhealthy=unhealthy)
+        return answers
+
+    def works(self, url):
+        name = next(name for n, name in enumerate(self, 1) if address_of(n) == routers.address_of(url))
+        return name not in self.dead and "vllm" in self[name].running
 
     def cluster(self, **settings):
-        settings = self.settings | settings
-        self.secrets = secrets_of(prefixed(settings))
-        cluster = cluster_of({name: host.show() for name, host in self.items()}, self.groups, **settings)
-        self.files = {h: secret_files(entry, self.secrets) for h, entry in cluster.inventory.hosts.items()}
-        for name, facts in cluster.facts.items():
-            host = self[name]
-            answers = {service: Answer("answered", "Paris") for service in host.running}
-            if "router" in answers:
-                answers["router"] = Answer("answered", "Paris", workers=tuple(host.workers))
-            current = host.disk.get(paths.SECRETS) == self.files[name][paths.SECRETS]
-            stale = tuple(path for path, text in self.files[name].items() if host.disk.get(path) != text)
-            cluster.facts[name] = replace(
-                facts, answers=answers, secrets_current=current, stale_secrets=stale
-            )
-        return cluster
+        self.secrets = secrets_of(prefixed(self.settings | settings))
+        inventory = self.inventory(**settings)
+        return build_cluster(inventory, self.probe(inventory))
 
     def snapshots(self):
         return {
-            name: HostSnapshot(read_deployed(host.show().recording), host.revisions())
-            for name, host in self.items()
+            name: HostSnapshot(read_deployed(host.show().recording), host.revisions(), self._answers(host))
+            for name, host in self.alive.items()
         }
+
+    def command(self, goal, resume=False, matched=(), **settings):
+        """The state of a command before its first step, as the action plugins make it."""
+        self.secrets = secrets_of(prefixed(self.settings | settings))
+        inventory = replace(self.inventory(**settings), matched_hosts=matched)
+        state = RolloutState(LockHolder("op", "m", 1)).for_next_rollout(goal, inventory, dry_run=False)
+        if goal == "present":
+            replan = partial(build_cluster, inventory, self.probe(inventory))
+            self.planned = cluster = replan()
+            if resume or inventory.options.use_spares:
+                request = (
+                    resume_request(cluster) if resume else use_spares(cluster, replan, DrainMark("op", 0))
+                )
+                self.planned = replan(request)
+            init_from_plan(state, self.planned)
+        elif goal == "absent":
+            observed = {name: Observation(s.deployed, True, {}, {}) for name, s in self.snapshots().items()}
+            init_teardown(state, observed, inventory)
+        else:
+            state.snapshots = self.snapshots()
+            init_from_hosts(state, inventory)
+        return state
+
+    def do(self, goal, **arguments):
+        """Runs a command that must succeed."""
+        state = self.command(goal, **arguments)
+        assert not state.needs_outage
+        assert (state if state.idle and goal != "absent" else self.drive(state)).errors == []
+        return state
+
+    def status(self, **settings):
+        inventory = self.inventory(**settings)
+        probed = self.probe(inventory)
+        deployed = with_current_names({name: probed[name].deployed for name in self.alive})
+        observed = {
+            name: Observation(deployed[name], True, {}, self._server_answers(facts), facts=facts)
+            if name in deployed
+            else facts
+            for name, facts in probed.items()
+        }
+        return status_report(inventory, observed)
+
+    @staticmethod
+    def _server_answers(facts):
+        services = facts.deployed.state.services if facts.deployed.state else {}
+        return {
+            name: one for name, one in facts.answers.items() if name in services and services[name].http_port
+        }
+
+    def rename(self, **names):
+        renamed = {names.get(name, name): host for name, host in self.items()}
+        self.clear()
+        self.update(renamed)
 
     def apply(self, **settings):
         return self.run(plan_rollout(self.cluster(**settings)))
 
     def state(self, rollout, pid=1, **options):
-        hosts = {name: read_deployed(host.show().recording) for name, host in self.items()}
+        hosts = {name: read_deployed(host.show().recording) for name, host in self.alive.items()}
         holder, spares = LockHolder("op", "m", pid), tuple((self.groups or {}).get("spare", ()))
         goal = "trial" if rollout.trial else "present"
         return RolloutState(holder, goal, rollout, hosts, Options(**options), 60, spares)
@@ -160,11 +248,16 @@ class Hosts(dict):
         elif step.name in ("deregister", "register"):
             request = state.router_request(step.name, name)
             host.workers = host.workers - set(request.get("leave", ())) | set(request.get("join", ()))
+        elif step.name in ("guard", "recheck"):
+            self._guard(state, step.name, name)
         elif step.name == "wait":
             (phase,) = (phase for phase in state.batch.phases if phase.name == step.phase)
             if not host.running.keys() >= set(phase.services[name]):
                 state.failures[name] = Failure("exited", "exited")
-        elif step.name != "drain":
+        elif step.name == "drain":
+            state.guard.drained.add(name)
+            self.while_draining()
+        else:
             if self.requests_left == 0:
                 self.requests_left = None
                 raise KilledError
@@ -173,6 +266,24 @@ class Hosts(dict):
             secrets = {path: self.files[name][path] for path in secret_paths}
             state.record(step.name, name, host.run(state.request(step.name, name, step.phase), secrets))
             self.after_request()
+        if lists := [host.workers for host in self.alive.values() if "router" in host.running]:
+            self.fewest_serving = min(self.fewest_serving, sum(map(self.works, lists[0])))
+
+    def _guard(self, state, step, name):
+        host = self[name]
+        for waited in (0, 1, state.timeout):
+            pools = []
+            for pool in state.guard_request(name)["pools"]:
+                host.workers |= set(filter(self.works, pool["rejoin"]))
+                routed = set(filter(self.works, host.workers))
+                pools.append({"routed": routed & {*pool["leaving"]}, "serving": routed & {*pool["others"]}})
+            then = state.record_guard(step, name, {"pools": pools}, waited)
+            leave = set(state.batch.routing[name].leave)
+            host.workers = host.workers | leave if then == "register" else host.workers
+            host.workers = host.workers - leave if then == "deregister" else host.workers
+            if then in ("go on", "deregister"):
+                return
+            self.while_waiting()
 
     def starts(self, service="vllm"):
         """The hosts that have started it since the last call."""

@@ -19,9 +19,10 @@ def deploy(hosts, groups=None, **settings):
     return hosts
 
 
-def set_units(made, enabled="enabled", **states):
+def set_units(made, enabled="enabled", disabled=(), **states):
     blocks = [
-        f"Id={paths.unit(name)}\nActiveState={state}\nUnitFileState={enabled}\n"
+        f"Id={paths.unit(name)}\nActiveState={state}\n"
+        f"UnitFileState={'disabled' if name in disabled else enabled}\n"
         f"ExecMainStatus={int(state == 'failed')}\nExecMainStartTimestampMonotonic=100\n"
         for name, state in states.items()
     ]
