@@ -44,7 +44,8 @@ class Deployed:
     @property
     def damaged(self) -> tuple[str, ...]:
         """The paths of the state files that cannot be read, of those that apply writes again."""
-        lost = self.units and not parse_state(self.files.get(paths.DEPLOYMENT_FILE, ""))
+        text = self.files.get(paths.DEPLOYMENT_FILE)
+        lost = self.saved_state or (text is not None and not parse_state(text))
         names = (name for name in _REWRITTEN if not _is_object(self.state_files.get(name, "{}")))
         return (*([paths.DEPLOYMENT_FILE] if lost else ()), *(f"{paths.STATE_DIR}/{n}.json" for n in names))
 

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from k3prov.common import paths
+from k3prov.facts import cluster_record
 from k3prov.facts import manifest as m
 from tests.checks.image_results import image_saw
 from tests.support import cluster_of, findings_of, machines
@@ -204,6 +205,17 @@ FAULTS = [
     Fault("host.root", "user id 1000", answers(m.USER_ID, "1000\n"), status="warn"),
     Fault(
         "host.systemd", "not been booted", answers(m.UNITS, rc=1, stderr="not been booted"), status="unknown"
+    ),
+    Fault(
+        "deployment.owner",
+        "the deployment prod",
+        each(serving, writes(cluster_record.FILE, cluster_record.ClusterRecord(name="prod").dumps())),
+    ),
+    Fault(
+        "deployment.files",
+        paths.DEPLOYMENT_FILE,
+        each(serving, writes(paths.DEPLOYMENT_FILE, '{"format": 1, "mod')),
+        status="warn",
     ),
     Fault(
         "host.hardware",

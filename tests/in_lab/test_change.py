@@ -1,19 +1,14 @@
 """Changing what serves: two replicas of the stand-in behind the real router."""
 
 import json
-import os
-import re
-import signal
-import subprocess
-from contextlib import contextmanager
 
 import pytest
 
 from tests.in_lab.asking import chat, unit
+from tests.in_lab.interrupting import stopped_at
 from tests.in_lab.replicas import REPLICAS, ROUTED, endpoint, flags, launches, marks, workers
 from tests.in_lab.support import booted, standin_inventory
-from tests.shared import ROOT
-from tests.support import BIN, k3prov, k3prov_json
+from tests.support import k3prov, k3prov_json
 
 pytestmark = pytest.mark.slow
 
@@ -61,27 +56,6 @@ def test_a_failed_launch_can_be_left_for_study_and_one_engine_restarted(cluster,
     assert (after[1], workers(cluster)) == (before[1], 2)
     k3prov("restart", "-i", inventory, "--engine", "engine-2", "--yes")
     assert [old == new for old, new in zip(after, launches(cluster), strict=True)] == [True, False]
-
-
-@contextmanager
-def stopped_at(task, inventory, *arguments):
-    """An apply that is frozen as it begins a task, and killed at the end."""
-    argv = [BIN / "ansible-playbook", "-i", inventory, ROOT / "playbooks/apply.yml", "-e", "k3prov_yes=true"]
-    with subprocess.Popen(
-        [*argv, *arguments],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        text=True,
-        env=os.environ | {"PYTHONUNBUFFERED": "1"},
-        cwd=inventory.parent,
-    ) as run:
-        try:
-            assert any(re.match(rf"TASK \[.*{task}", line) for line in run.stdout), f"no task {task}"
-            run.send_signal(signal.SIGSTOP)
-            yield
-        finally:
-            run.kill()
 
 
 def test_two_applies_cannot_interleave(cluster, inventory):

@@ -142,8 +142,8 @@ class Hosts(dict):
         return answers
 
     def works(self, url):
-        name = next(name for n, name in enumerate(self, 1) if address_of(n) == routers.address_of(url))
-        return name not in self.dead and "vllm" in self[name].running
+        name = {address_of(n): name for n, name in enumerate(self, 1)}.get(routers.address_of(url))
+        return name is None or (name not in self.dead and "vllm" in self[name].running)
 
     def cluster(self, **settings):
         self.secrets = secrets_of(prefixed(self.settings | settings))

@@ -87,7 +87,7 @@ def test_an_apply_killed_after_any_request_is_finished_by_the_next_and_rolled_ba
         )
         hosts.run(rollback.roll_back(hosts.snapshots(), None, 60))
         assert {name: host.disk[paths.SECRETS] + host.running["vllm"] for name, host in hosts.items()} == old
-    assert requests_left == 4 * 6  # on each host: lock, begin, write, start, save, unlock
+    assert requests_left == 4 * 7  # on each host: lock, mark, begin, write, start, save, unlock
 
 
 def test_a_rollback_that_is_killed_is_finished_by_the_next():

@@ -33,6 +33,7 @@ def test_a_first_launch_stops_nothing_and_does_not_say_so():
     assert [step.title for step in hosts.steps] == [
         "Lock the first host",
         "Lock the other hosts",
+        "Record the deployment on its hosts",
         "Mark the hosts as changing",
         "Write the files",
         "Start the engines",
@@ -45,9 +46,9 @@ def test_a_first_launch_stops_nothing_and_does_not_say_so():
 def test_a_rolling_update_drains_each_replica_and_tests_the_first():
     hosts = serving()
     apply(hosts, NEW)
-    replica = "begin deregister drain write start wait"
+    replica = "guard begin deregister drain recheck drain write start wait"
     assert " ".join(step.name for step in hosts.steps) == (
-        f"lock lock {replica} canary register save {replica} register save unlock"
+        f"lock lock mark {replica} canary register save {replica} register save unlock"
     )
     assert (hosts.having("--new"), locked(hosts)) == (ALL, [])
 
@@ -121,7 +122,7 @@ def test_the_modules_document_every_step_and_argument_of_a_rollout():
     accepted = {name: kind for kind, names in services._OPTIONS.items() for name in names.split()}
     assert {name: option["type"] for name, option in documented.items()} == accepted | {"secrets": "dict"}
     assert "restore_secrets" in sent and sent <= accepted.keys()
-    steps = {step.name for step in hosts.steps} - {"drain", "wait", "canary"}
+    steps = {step.name for step in hosts.steps} - {"guard", "recheck", "drain", "wait", "canary"}
     assert steps <= set(yaml.safe_load(change.DOCUMENTATION)["options"]["step"]["choices"])
     assert hosts["n1"].disk[paths.SECRETS] == "HF_TOKEN=old\n"
 

@@ -192,5 +192,5 @@ def test_a_rank_whose_head_has_left_is_not_serving():
     hosts = deploy(machines("b300", 2))
     deploy({"n1": hosts["n1"]})
     assert status_of(hosts).document["engines"] == {
-        "engine-1": {"state": "not deployed", "hosts": ("n1", "n2")}
+        "engine-1": {"state": "not deployed", "hosts": ("n1", "n2"), "image": "vllm/vllm-openai:kimi-k3"}
     }

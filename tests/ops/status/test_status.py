@@ -24,12 +24,24 @@ from tests.support import cluster_of, k3prov_json, machines, recorded_inventory
 MODEL = "moonshotai/Kimi-K3"
 METRICS = "vllm:num_requests_running 3.0\nvllm:num_requests_waiting 7.0\nvllm:kv_cache_usage_perc 0.42"
 METRICS += "\nvllm:prefix_cache_hits_total 900.0\nvllm:prefix_cache_queries_total 1000.0"
+METRICS += """
+vllm:request_success_total{finished_reason="stop"} 96.0
+vllm:request_success_total{finished_reason="error"} 1.0
+http_requests_total{handler="/v1/chat/completions",method="POST",status="5xx"} 4.0
+http_requests_total{handler="/v1/chat/completions",method="POST",status="4xx"} 9.0
+http_requests_total{handler="/health",method="GET",status="5xx"} 50.0
+vllm:time_to_first_token_seconds_count{engine="0"} 80.0
+vllm:time_to_first_token_seconds_sum{engine="0"} 20.0"""
 LOAD = {
     "running": 3,
     "waiting": 7,
     "kv_cache_usage": 0.42,
     "prefix_cache_hits": 900,
     "prefix_cache_queries": 1000,
+    "requests": 100,
+    "errors": 4,
+    "first_tokens": 80,
+    "first_token_s": 20,
 }
 
 
@@ -185,6 +197,9 @@ def test_the_command_works_with_a_broken_recipe_and_a_dead_host(hosts, tmp_path)
         "uptime_s": 90_001,
         "load": LOAD,
         "prefix_cache_hit_rate": 0.9,
+        "image": "vllm/vllm-openai:kimi-k3",
+        "error_rate": 0.04,
+        "ttft_s": 0.25,
     }
     assert document["engines"]["engine-2"]["state"] == "unreachable"
     assert "broken.yaml" in document["drift"]["unknown"]
