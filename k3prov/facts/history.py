@@ -10,6 +10,7 @@ from k3prov.common.errors import InputError
 from k3prov.facts.deployed import Deployed
 
 FORMAT = 1
+HISTORY_FILE = f"{paths.STATE_DIR}/launches.json"
 
 
 @dataclass(frozen=True)
@@ -46,9 +47,7 @@ def read_history(deployed: Deployed) -> History:
     try:
         data = json.loads(deployed.state_files["launches"])
         if data["format"] > FORMAT:
-            raise InputError(
-                f"{paths.STATE_DIR}/launches.json has format {data['format']}, from a newer k3prov."
-            )
+            raise InputError(f"{HISTORY_FILE} has format {data['format']}, from a newer k3prov.")
         revisions = (
             Revision(row["serial"], row["plan"], row["digest"], row["pins"]) for row in data["launches"]
         )

@@ -44,6 +44,7 @@ class Cluster:
     plan: Plan | None  # None without a site, and while layouts are only compared
     engines: dict[str, Engine]  # by host
     request: MaintenanceRequest = field(default_factory=lambda: MaintenanceRequest(Maintenance()))
+    stored_maintenance: Maintenance = field(default_factory=Maintenance)  # before that request
 
     @property
     def maintenance(self) -> Maintenance:
@@ -120,14 +121,15 @@ def build_cluster(
     )
     facts |= {host: replace(facts[host], deployed=deployed[host]) for host in deployed}
     record = newest_record(inventory, deployed)
-    request = request or MaintenanceRequest(in_force(inventory, record.maintenance))
+    stored = in_force(inventory, record.maintenance)
+    request = request or MaintenanceRequest(stored)
     inventory = with_stored_addresses(inventory, record, inventory.hosts.keys() - facts.keys())
     inventory = with_replacements(inventory, request.maintenance)
     site = detect(inventory, facts)
     plan = make_plan(inventory, site) if site and not inventory.options.compare else None
     engines = {host: engine for engine in (plan.engines if plan else ()) for host in engine.hosts}
     inventory = inventory.with_spares(plan.left_over if plan else ())
-    return Cluster(inventory, facts, unreachable, site, plan, engines, request)
+    return Cluster(inventory, facts, unreachable, site, plan, engines, request, stored)
 
 
 def hosts_in_scope(cluster: Cluster) -> tuple[str, ...]:

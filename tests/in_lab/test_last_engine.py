@@ -52,7 +52,7 @@ def test_an_engine_that_a_killed_apply_left_off_the_list_is_put_back_before_the_
 
             refused = k3prov_json("restart", "-i", inventory, "--engine", "engine-2", "--yes", expect=1)
             assert refused["last_engines"] == ["engine-2"]
-        results = [change["result"] for change in k3prov_json("history", "-i", inventory)["changes"]]
+        results = [entry["result"] for entry in k3prov_json("history", "-i", inventory)["entries"]]
         assert results == ["done", "interrupted", "done", "done", "done"]
 
 

@@ -1,4 +1,4 @@
-"""Draining, spares, a canary, ownership and renaming, on one deployment under load. The tests run in order."""
+"""Draining, spares, a canary, ownership and renaming, on one deployment under load, in order."""
 
 import pytest
 

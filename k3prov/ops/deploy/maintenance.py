@@ -35,7 +35,7 @@ def drain_rollout(inventory: Inventory, current: CurrentState, mark: DrainMark) 
     # Unlike a restart, this is asked for by name. It needs a yes only if no engine is left.
     in_use = tuple(name for name, hosts in engines.items() if affected & set(hosts))
     rollout = replace(rollout, interrupts=_last_engines(current, batch), stopped=in_use)
-    return with_record(rollout, inventory, current, replace(stored, drained=stored.drained | marks))
+    return with_record(rollout, inventory, current, stored, replace(stored, drained=stored.drained | marks))
 
 
 def deployed_engines(inventory: Inventory, current: CurrentState) -> dict[str, tuple[str, ...]]:

@@ -10,13 +10,13 @@ from k3prov.facts.deployed import Deployed
 from k3prov.inventory.model import Inventory
 from k3prov.ops.deploy.current import CurrentState
 from k3prov.ops.deploy.model import Rollout
-from k3prov.plan.maintenance import in_force
 
 
 def with_record(
     rollout: Rollout,
     inventory: Inventory,
     current: CurrentState,
+    before: Maintenance,
     maintenance: Maintenance,
     addresses: Mapping[str, str] | None = None,
 ) -> Rollout:
@@ -42,7 +42,7 @@ def with_record(
         maintenance=maintenance,
     )
     holders = tuple(host for host in hosts if hosts[host].units)
-    changes = _changes(replace(old, maintenance=in_force(inventory, old.maintenance)), record)
+    changes = _changes(replace(old, maintenance=before), record)
     if not changes and (stale := _stale_copies(inventory, current.hosts, record)):
         changes = (f"the record of the deployment is written again on {listed(stale)}",)
     return replace(rollout, record=record, record_hosts=holders, record_changes=changes)

@@ -8,7 +8,7 @@ from k3prov.common import paths
 from k3prov.common.errors import InputError
 from k3prov.facts.answer import Answer
 from k3prov.facts.deployed import Deployed
-from k3prov.facts.history import Revision, digest, is_confirmed, read_history
+from k3prov.facts.history import HISTORY_FILE, Revision, digest, is_confirmed, read_history
 from k3prov.facts.recording import ReadError, Unavailable
 from k3prov.facts.unit_file import normalized_files
 from k3prov.ops.deploy import routers, scope
@@ -102,7 +102,9 @@ def plan_rollout(cluster: Cluster, *, trial: bool = False) -> Rollout:
     )
     addresses = {host: node.address for host, node in cluster.detected_site().nodes.items()}
     rollout = _with_drains_finished(cluster, current, rollout, hosts)
-    return with_record(rollout, cluster.inventory, current, cluster.maintenance, addresses)
+    return with_record(
+        rollout, cluster.inventory, current, cluster.stored_maintenance, cluster.maintenance, addresses
+    )
 
 
 def _target_or_current(cluster: Cluster, host: str) -> HostTarget:
@@ -196,6 +198,7 @@ def _needs_health_check(
     )
     return (
         not is_confirmed(cluster.deployed(host))
+        or (bool(services) and HISTORY_FILE in cluster.deployed(host).damaged)
         or not all(_serves(answers.get(name)) for name in servers)
         or ("vllm" in services and any(missing_from_router))
     )

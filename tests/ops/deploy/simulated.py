@@ -15,7 +15,7 @@ from k3prov.facts import manifest
 from k3prov.facts.answer import Answer
 from k3prov.facts.cluster_record import DrainMark
 from k3prov.facts.deployed import read_deployed
-from k3prov.facts.observe import Observation
+from k3prov.facts.observe import SERVERS, Observation
 from k3prov.facts.recording import Unavailable
 from k3prov.facts.renames import with_current_names
 from k3prov.inventory.secrets import secrets_of
@@ -65,7 +65,7 @@ class Host:
             host_files,
             write=lambda path, text, private=False: self.disk.__setitem__(path, text),
             remove=lambda path: self.disk.pop(path, None),
-            read_json=lambda path: json.loads(self.disk.get(path, "{}")),
+            read_json=lambda path: json.loads(self.disk.get(path) or "{}"),
             _read=lambda *patterns: {
                 p: self.disk[p] for glob in patterns for p in fnmatch.filter(self.disk, glob)
             },
@@ -102,7 +102,9 @@ class Host:
         units = map(paths.service_of, fnmatch.filter(self.disk, paths.unit_file("*")))
         states = {name: "active" if name in self.running else "inactive" for name in units}
         set_units(self.machine, disabled=self.disabled, **states)
-        self.machine.commands.pop(manifest.LISTENERS, None)
+        self.machine.answers(manifest.LISTENERS)
+        if self.running.keys() & SERVERS:
+            del self.machine.commands[manifest.LISTENERS]
         return self.machine
 
 
@@ -112,12 +114,13 @@ class Hosts(dict):
         self.groups, self.settings, self.secrets = groups, settings, {}
         self.requests_left, self.kill_at, self.after_request = None, None, lambda: None
         self.canary_passes, self.steps, self.dead = True, [], set()
+        self.outside = set()  # hosts that the inventory does not have
         self.while_draining = self.while_waiting = lambda: None
         self.fewest_serving = len(self)  # at any time, of the engines in the first router's rotation
 
     @property
     def alive(self):
-        return {name: host for name, host in self.items() if name not in self.dead}
+        return {name: host for name, host in self.items() if name not in self.dead | self.outside}
 
     def inventory(self, **settings):
         return inventory_of(self, self.groups, **self.settings | settings)
@@ -132,7 +135,7 @@ class Hosts(dict):
                 secrets_current=host.disk.get(paths.SECRETS) == self.files[name][paths.SECRETS],
                 stale_secrets=tuple(p for p, text in self.files[name].items() if host.disk.get(p) != text),
             )
-        return {name: found[name] for name in self}
+        return {name: found[name] for name in inventory.hosts}
 
     def _answers(self, host):
         answers = {service: Answer("answered", "Paris") for service in host.running}
@@ -162,13 +165,9 @@ class Hosts(dict):
         inventory = replace(self.inventory(**settings), matched_hosts=matched)
         state = RolloutState(LockHolder("op", "m", 1)).for_next_rollout(goal, inventory, dry_run=False)
         if goal == "present":
-            replan = partial(build_cluster, inventory, self.probe(inventory))
-            self.planned = cluster = replan()
-            if resume or inventory.options.use_spares:
-                request = (
-                    resume_request(cluster) if resume else use_spares(cluster, replan, DrainMark("op", 0))
-                )
-                self.planned = replan(request)
+            self.planned = build_cluster(
+                inventory, self.probe(inventory), self.request_for(inventory, resume)
+            )
             init_from_plan(state, self.planned)
         elif goal == "absent":
             observed = {name: Observation(s.deployed, True, {}, {}) for name, s in self.snapshots().items()}
@@ -177,6 +176,12 @@ class Hosts(dict):
             state.snapshots = self.snapshots()
             init_from_hosts(state, inventory)
         return state
+
+    def request_for(self, inventory, resume=False):
+        replan = partial(build_cluster, inventory, self.probe(inventory))
+        if inventory.options.use_spares:
+            return use_spares(replan(), replan, DrainMark("op", 0))
+        return resume_request(replan()) if resume else None
 
     def do(self, goal, **arguments):
         """Runs a command that must succeed."""
