@@ -9,8 +9,12 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def commands(page):
-    """The arguments of each k3prov command in a page's shell blocks."""
-    blocks = re.findall(r"^```sh\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    return commands_in(page.read_text())
+
+
+def commands_in(text):
+    """The arguments of each k3prov command in the shell blocks."""
+    blocks = re.findall(r"^```sh\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
     lines = (
         shlex.split(line, comments=True)
         for block in blocks

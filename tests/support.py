@@ -88,7 +88,7 @@ def run(*argv, expect=0, cwd=ROOT, env=None, stdin="", timeout=600):
         capture_output=True,
         text=True,
     )
-    assert result.returncode == expect, f"exit {result.returncode}\n{result.stdout}\n{result.stderr}"
+    assert expect in (None, result.returncode), f"exit {result.returncode}\n{result.stdout}\n{result.stderr}"
     return result
 
 

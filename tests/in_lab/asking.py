@@ -3,12 +3,15 @@
 import json
 import re
 import threading
+import time
 import urllib.request
+from collections import namedtuple
 from contextlib import contextmanager
 
 from tests import lab
 
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+Request = namedtuple("Request", "began ended error")
 
 
 def fetch(url, body=None, key=None):
@@ -46,10 +49,11 @@ def engine(cluster, host, key=None):
 
 
 @contextmanager
-def constant_load(endpoint, seconds, clients=4, key=lambda: None):
+def constant_load(endpoint, seconds, clients=4, key=lambda: None, log=None):
     """Streams that take `seconds` each, and which a router cannot retry once they have begun.
 
     Yields the outcome of every request: None for one that came whole, and otherwise what went wrong.
+    The list `log` also gets each one's times.
     """
     outcomes, done = [], threading.Event()
     body = json.dumps(
@@ -59,15 +63,19 @@ def constant_load(endpoint, seconds, clients=4, key=lambda: None):
     def client():
         while not done.is_set():
             headers = {"Content-Type": "application/json", "Authorization": f"Bearer {key()}"}
+            began = time.monotonic()
             try:
                 with DIRECT.open(
                     urllib.request.Request(f"{endpoint}/completions", body, headers), timeout=120
                 ) as reply:
                     text = reply.read().decode()
-                outcomes.append(None if text.rstrip().endswith("[DONE]") else f"cut short: {text[-80:]}")
+                outcome = None if text.rstrip().endswith("[DONE]") else f"cut short: {text[-80:]}"
             except Exception as error:
-                outcomes.append(repr(error))
-                done.wait(0.5)
+                outcome = repr(error)
+            outcomes.append(outcome)
+            if log is not None:
+                log.append(Request(began, time.monotonic(), outcome))
+            done.wait(0.5 if outcome else 0)
 
     threads = [threading.Thread(target=client) for _ in range(clients)]
     for thread in threads:

@@ -1,6 +1,7 @@
 """The bodies of completion responses, in the OpenAI format."""
 
 import itertools
+import socket
 import time
 import uuid
 from typing import Any
@@ -60,6 +61,7 @@ class Completion:
     def _body(self, chat_kind: str, content: dict[str, Any], finish: str | None = None) -> dict[str, Any]:
         return {
             "id": self.id,
+            "system_fingerprint": socket.gethostname(),
             "object": chat_kind if self._chat else "text_completion",
             "created": int(time.time()),
             "model": self._model,
