@@ -70,14 +70,12 @@ def test_scaling_restarts_no_engine_that_stays_and_loses_no_request(cluster, inv
                 assert not k3prov_json("apply", "-i", path)["changed"]
                 assert_each_engine_is_tested_directly(cluster, path)
     assert_none_lost(outcomes)
-    assert (run_of(first), "avoided" in first.run("journalctl -u k3prov-proxy-watchdog").stdout) == (
-        launch,
-        False,
-    )
+    assert run_of(first) == launch
+    assert "avoided" not in first.run("journalctl -u k3prov-proxy-watchdog").stdout
 
     with constant_load(endpoint(cluster), seconds=4, key=lambda: key) as outcomes:
-        assert k3prov_json("rollback", "-i", path, "--yes")["engines"] == ["engine-2", "engine-3"]
-        assert run_of(first) == launch
+        k3prov("rollback", "-i", path)
+        assert (run_of(first), len(rotation(first))) == (launch, 3)
         k3prov("restart", "-i", inventory(3), "--engine", "engine-1", "--yes")
     assert_none_lost(outcomes)
     assert run_of(first) not in ("", launch)
@@ -100,11 +98,8 @@ def test_the_first_scale_out_is_rolled_back_without_a_restart(cluster, inventory
     launch = run_of(first)
     k3prov("apply", "-i", inventory(2))
     k3prov("rollback", "-i", inventory(2), "--yes")
-    assert (run_of(first), run_of(first, "router"), "Paris" in chat(endpoint(cluster), key)) == (
-        launch,
-        "",
-        True,
-    )
+    assert (run_of(first), run_of(first, "router")) == (launch, "")
+    assert "Paris" in chat(endpoint(cluster), key)
     assert_settled(inventory(1))
 
 

@@ -14,7 +14,7 @@ from k3prov.ops.deploy.teardown import tear_down
 from k3prov.render.metrics_urls import metrics_url
 from k3prov.report.endpoint import load_balancer
 from tests.checks import faults
-from tests.ops.deploy.simulated import Hosts, KilledError
+from tests.ops.deploy.simulated import BAD, Hosts, KilledError
 from tests.ops.deploy.support import deploy
 from tests.support import cluster_of, findings_of, machines
 
@@ -151,6 +151,15 @@ def test_a_rollback_restarts_no_engine_that_stays(front, steps):
     assert hosts.run(rollback.roll_back(hosts.snapshots(), None, 60)) is None
     assert ("n1" in hosts.starts(), {name: host.running for name, host in hosts.items()}) == (False, before)
     assert_settled(resize(hosts, steps[-2]))
+
+
+@pytest.mark.parametrize("front", ["plain", "named keys"])
+def test_a_first_router_that_fails_leaves_the_engine_serving_as_before(front):
+    hosts = resize(serving(**FRONTS[front]), 2)
+    before = dict(hosts["n1"].running)
+    state = hosts.drive(hosts.state(plan_rollout(hosts.cluster(balancer_image=f"haproxy:3{BAD}"))))
+    assert (bool(state.undo_causes), state.errors) == (True, [])
+    assert (hosts["n1"].running, hosts.starts(), hosts.starts("gateway")) == (before, ["n2"], [])
 
 
 def test_a_rollback_takes_the_redirect_away_before_it_tests_the_engine():
