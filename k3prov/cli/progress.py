@@ -17,6 +17,7 @@ _STAGES = {
     "k3prov.cluster.report_checks": "Check",
     "k3prov.cluster.measure": "Measure",
     "k3prov.cluster.repairs": "Prepare",
+    "k3prov.cluster.rolling": "Prepare",
     "k3prov.cluster.image": "Image",
     "k3prov.cluster.weights": "Weights",
     "k3prov.cluster.prune": "Prune",
