@@ -9,7 +9,7 @@ from k3prov.common.text import count, grouped, listed, paragraphs
 from k3prov.ops.prepare.model import HostRepairs, Repair
 from k3prov.ops.prepare.rounds import RepairState
 from k3prov.plan.cluster import Cluster
-from k3prov.report import DONE, FAILED, Report, failure_report
+from k3prov.report import CONSENT_HINT, DONE, FAILED, Report, failure_report
 from k3prov.report.findings import RECORDED, findings_text
 
 _NO_EFFECT = "This was done, and is still needed."
@@ -35,14 +35,20 @@ def refusal_report(reasons: Sequence[str]) -> Report:
 
 
 def consent_report(by_host: Mapping[str, HostRepairs]) -> Report:
-    entries = {host: _entry(host, planned, RepairState({})) for host, planned in by_host.items()}
+    text, hosts = repairs_listing(by_host, RepairState({}))
     changing = [host for host, planned in by_host.items() if planned.due]
     message = paragraphs(
         f"This would change {listed(changing)}. No host was changed yet.",
-        *_blocks(entries),
-        "To go ahead, pass --yes (under ansible-playbook, -e k3prov_yes=true).",
+        text,
+        CONSENT_HINT,
     )
-    return failure_report(message, needs_yes=True, changed=False, hosts=_document(entries))
+    return failure_report(message, needs_yes=True, changed=False, hosts=hosts)
+
+
+def repairs_listing(by_host: Mapping[str, HostRepairs], state: RepairState) -> tuple[str, dict[str, Any]]:
+    """Each host's repairs, as text and for JSON."""
+    entries = {host: _entry(host, by_host.get(host), state) for host in (*by_host, *state.tried)}
+    return paragraphs(*_blocks(entries)), _document(entries)
 
 
 def outcome_report(

@@ -1,6 +1,6 @@
 """Computes each host's repairs, round by round, and reports on them. The role's tasks carry them out."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -13,7 +13,7 @@ from . import probe
 from k3prov.checks import ROLES
 from k3prov.common.codec import decode, encode
 from k3prov.common.errors import InputError
-from k3prov.common.text import count
+from k3prov.common.text import count, listed
 from k3prov.facts.recording import ReadError, Unavailable
 from k3prov.ops.prepare.model import DriverVersions, HostRepairs, Phase
 from k3prov.ops.prepare.planner import all_findings, blocking_errors, chosen_versions, plan_repairs
@@ -36,16 +36,23 @@ class ActionModule(probe.ActionModule):
     def work(self, arguments: Mapping[str, Any]) -> Result:
         step = arguments["step"]
         if step in ("read", "reread"):
-            return self._read(super().work({"read": "everything"}) if step == "reread" else None)
+            return self._read(self._probe(ask=False) if step == "reread" else None)
         if step == "list":
             return self._list(chosen_versions(arguments["nvidia_driver"], arguments["amdgpu_release"]))
         roles = self._state.roles
-        by_host = plan_repairs(self.cluster, self._setups, self._state.versions, roles)
+        by_host = self._repairs(self._state)
         if step == "report":
             findings = all_findings(self.cluster, roles)
             report = outcome_report(self.cluster, by_host, findings, self._state, self.changes_hosts)
             return self.send_report(mark_partial(report, roles)) if roles else {}
         return self._round(step, by_host)
+
+    def _probe(self, ask: bool) -> Result:
+        return super().work({"read": "everything", "ask": ask})
+
+    def _repairs(self, state: RepairState, as_if_drained: Collection[str] = ()) -> dict[str, HostRepairs]:
+        allowed = [host for turn in state.roll.turns for host in turn.only_routers] if state.roll else None
+        return plan_repairs(self.cluster, self._setups, state.versions, state.roles, as_if_drained, allowed)
 
     def _read(self, probe_result: Result | None) -> Result:
         """Gives the probe's own result with one more value, so that it can be registered in its place."""
@@ -60,12 +67,20 @@ class ActionModule(probe.ActionModule):
 
     def _list(self, versions: DriverVersions) -> Result:
         validate_mirrors(self.inventory)
+        left_out = [host for host in self.inventory.hosts if host not in self.probed]
+        if self.inventory.options.rolling and left_out:
+            raise InputError(
+                f"--limit leaves out {listed(left_out)}, and --rolling must see which engines serve. "
+                "To repair one engine, name it with --engine (k3prov_only_engine)."
+            )
         live = [name for name, host in self.inventory.hosts.items() if not host.settings.recording]
         if self.inventory.recorded and live:
             raise InputError(f"k3prov_recording is not set on {live[0]}. Set it on every host, or on none.")
         roles = tuple(role for role in ROLES if self.tags_select(role))
         if roles and (reasons := blocking_errors(self.cluster)):
             return self.send_report(refusal_report(reasons))
+        if self.inventory.options.rolling:
+            return {"state": encode(RepairState({}, versions, roles=roles)), "rounds": [], "rolling": True}
         by_host = plan_repairs(self.cluster, self._setups, versions, roles)
         state = replace(initial_state(by_host), versions=versions, roles=roles)
         if self.changes_hosts and state.agreed and not self.inventory.options.yes:
@@ -88,7 +103,8 @@ class ActionModule(probe.ActionModule):
 
     @cached_property
     def _setups(self) -> dict[str, Any]:
-        return {host: decode(self.vars["hostvars"][host]["_probe_host"]["setup"]) for host in self.probed}
+        hostvars = self.vars["hostvars"]
+        return {host: decode(hostvars[host]["_probe_host"]["setup"]) for host in self.cluster.facts}
 
     @cached_property
     def cluster(self) -> Cluster:

@@ -48,10 +48,16 @@ def record(**params: Any) -> None:
 @click.option("--drivers", is_flag=True, help="Also install the GPU driver and its related packages.")
 @click.option("--reboot", is_flag=True, help="Reboot the hosts that need it.")
 @click.option("--rolling", is_flag=True, help="Drain, repair and resume serving engines, one at a time.")
+@click.option("--engine", "only_engine", metavar="NAME", help="With --rolling, only this engine.")
+@click.option("--allow-outage", is_flag=True, help="Stop the last engine, or reboot the only router.")
+@options.drain_timeout
+@options.take_over
 @click.option("--check", is_flag=True, help="List the repairs, and change nothing.")
 @click.option("--yes", "-y", is_flag=True, help="Go ahead without asking.")
 def prepare(**params: Any) -> None:
     """Install what check found missing."""
+    if params["only_engine"] and not params["rolling"]:
+        raise click.UsageError("--engine needs --rolling. Without it, choose hosts with --limit.")
     options.run("prepare", **params)
 
 

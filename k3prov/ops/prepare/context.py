@@ -57,5 +57,10 @@ class PrepareContext(HostContext):
         return {f"{RESTART_MARKERS}/{unit}": f"{invocation}\n"} if invocation and self.runs(unit) else {}
 
     @property
+    def in_maintenance(self) -> bool:
+        """It is drained, or prepare drains whatever it must."""
+        return self.cluster.inventory.options.rolling or self.name in self.cluster.out_of_service
+
+    @property
     def needs_drivers_flag(self) -> str | None:
         return None if self.cluster.inventory.options.drivers else NEEDS_DRIVERS

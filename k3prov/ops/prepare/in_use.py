@@ -1,5 +1,6 @@
 """Whether a host is in use, and so must not be changed. In doubt, it counts as in use."""
 
+from k3prov.common import paths
 from k3prov.common.text import listed
 from k3prov.facts.amd import Amd
 from k3prov.facts.gpu import Gpu
@@ -11,14 +12,18 @@ from k3prov.ops.prepare.context import PrepareContext
 _IDLE_MIB = 1024
 
 
-def in_use_reason(host: PrepareContext) -> str | None:
+def in_use_reason(host: PrepareContext, as_if_drained: bool = False) -> str | None:
     facts = host.facts
     if isinstance(facts.deployed, Unavailable):
         return f"k3prov cannot tell whether this deployment runs there ({facts.deployed.reason})"
-    if running := [name for name, unit in facts.deployed.units.items() if unit.running]:
+    outlast_a_drain = (*paths.FRONT, paths.FIREWALL) if host.in_maintenance else ()
+    running = [name for name, unit in facts.deployed.units.items() if unit.running]
+    if not as_if_drained and (running := [name for name in running if name not in outlast_a_drain]):
         return f"this deployment runs {listed(running)} there"
     if isinstance(facts.packages, Unavailable) and not facts.packages.absent:
         return f"its packages cannot be listed ({facts.packages.reason})"
+    if as_if_drained:
+        return None
     nvidia_loaded = bool(host.setup.nvidia_loaded) or "nvidia" in host.modules.loaded
     amd_loaded = "amdgpu" in host.modules.loaded
     return _in_use(host, facts.nvidia, nvidia_loaded) or _in_use(host, facts.amd, amd_loaded)

@@ -53,3 +53,31 @@ class DriverVersions:
 
     nvidia: str | None = None
     amdgpu: str | None = None
+
+
+@dataclass(frozen=True)
+class Turn:
+    """Hosts that `--rolling` repairs together."""
+
+    title: str
+    hosts: tuple[str, ...]
+    is_engine: bool = False  # it is drained first, and resumed afterwards
+    was_drained: bool = False  # by an earlier run
+    last_engine: bool = False  # no other engine can take its requests
+    routers: tuple[str, ...] = ()  # hosts whose router or gateway stops
+    only_routers: tuple[str, ...] = ()  # those of them for which no other host stands in
+
+
+@dataclass(frozen=True)
+class Roll:
+    """How far `--rolling` has come."""
+
+    turns: tuple[Turn, ...]
+    agreed: dict[str, tuple[str, ...]]  # by host, the ids on the list that the operator saw
+    hosts: tuple[str, ...]  # all that the command covers
+    done: int = 0
+    cause: str | None = None  # why it stops
+
+    @property
+    def turn(self) -> Turn:
+        return self.turns[self.done]

@@ -43,7 +43,11 @@ def version_of(package_version: str) -> str | None:
 def _on_disk(facts: Facts) -> str | None:
     packages = facts.packages if isinstance(facts.packages, dict) else {}
     versions = [version_of(version) for name, version in packages.items() if _MODULE_PACKAGE.fullmatch(name)]
-    return max(filter(None, versions), key=lambda text: [*map(int, text.split("."))], default=None)
+    return max(filter(None, versions), key=_numbers, default=None)
+
+
+def _numbers(version: str) -> list[int]:
+    return [*map(int, version.split("."))]
 
 
 def _running(facts: Facts) -> str | None:
@@ -56,18 +60,29 @@ def _supported(version: str | None) -> str | None:
 
 def driver_of(host: PrepareContext) -> Driver:
     running, facts = _running(host.facts), host.facts.nvidia
-    if running and (_supported(running) or "driver.version" not in host.failed_checks):
+    options = host.cluster.inventory.options
+    # Only maintenance replaces a driver that passes check.
+    wanted = host.versions.nvidia if host.in_maintenance and options.drivers else None
+    passes = _supported(running) or "driver.version" not in host.failed_checks
+    if running and passes and wanted in (None, running):
         return Driver(running)
-    after_reboot = None if host.cluster.inventory.options.reboot else AFTER_REBOOT
+    after_reboot = None if options.reboot else AFTER_REBOOT
     loaded, on_disk = _supported(host.setup.nvidia_loaded), _supported(_on_disk(host.facts))
+    if wanted and wanted != (on_disk or loaded):
+        return _to_install(host, wanted, after_reboot)
     if on_disk and on_disk != loaded:
         return Driver(on_disk, reboot=True, wait=after_reboot)
     if loaded:
         if isinstance(facts, Unavailable) and "version mismatch" in facts.reason:
             return Driver(loaded, reboot=True, wait=after_reboot)
         return Driver(loaded, wait="needs an nvidia-smi that answers")
-    version = host.versions.nvidia or _version_of_peers(host) or DEFAULT
-    blocker = _cuda_blocker(host, version)
+    return _to_install(host, host.versions.nvidia or _version_of_peers(host) or DEFAULT, after_reboot)
+
+
+def _to_install(host: PrepareContext, version: str, after_reboot: str | None) -> Driver:
+    blocker, old = _cuda_blocker(host, version), _on_disk(host.facts) or _running(host.facts)
+    if old and _supported(old) and _numbers(old) > _numbers(version):
+        blocker = "prepare does not downgrade a driver: change prepare_nvidia_driver, or do it by hand"
     if "nvidia-uninstall" in host.setup.programs:
         blocker = "the old driver came from a .run file: remove it with `nvidia-uninstall` first"
     return Driver(version, True, True, blocker, wait=AFTER_DRIVER if blocker else after_reboot)
@@ -77,6 +92,8 @@ def _version_of_peers(host: PrepareContext) -> str | None:
     """The hosts of an engine must agree, so they count before the rest of the cluster."""
     for hosts in ([peer.facts for peer in host.peers], host.cluster.facts.values()):
         versions = Counter(filter(None, (_supported(_running(f)) or _supported(_on_disk(f)) for f in hosts)))
+        if versions and host.in_maintenance:
+            return max(versions, key=_numbers)  # half way through an upgrade, most still have the old one
         if versions:
             return versions.most_common(1)[0][0]
     return None

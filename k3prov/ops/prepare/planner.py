@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import get_args
 
 from k3prov.checks import ROLES, preflight_findings, run_checks
@@ -11,7 +12,7 @@ from k3prov.common.findings import Finding
 from k3prov.common.text import count, grouped, listed
 from k3prov.facts.recording import Unavailable
 from k3prov.facts.software import at_least
-from k3prov.ops.prepare import amd, engine, fabric, network, nvidia, programs
+from k3prov.ops.prepare import amd, engine, fabric, front, network, nvidia, programs
 from k3prov.ops.prepare.context import PrepareContext
 from k3prov.ops.prepare.imex_nodes import NodeList, node_lists
 from k3prov.ops.prepare.in_use import in_use_reason
@@ -56,8 +57,15 @@ def plan_repairs(
     setups: Mapping[str, HostSetup | Unavailable],
     versions: DriverVersions,
     roles: Collection[str] = ROLES,
+    as_if_drained: Collection[str] = (),
+    outage_allowed: Collection[str] | None = None,
 ) -> dict[str, HostRepairs]:
-    """For each host that answered and runs a supported system."""
+    """For each host that answered and runs a supported system.
+
+    `outage_allowed` has the hosts on which the only router may stop. Without it, --allow-outage decides.
+    """
+    if outage_allowed is None:
+        outage_allowed = cluster.facts if cluster.inventory.options.allow_outage else ()
     if not cluster.facts:
         return {}
     cluster.planned()
@@ -71,8 +79,21 @@ def plan_repairs(
         elif system := distribution_of(facts.system):
             failed = frozenset(finding.id for finding in blocking if finding.host == name)
             host = PrepareContext(name, cluster, system, setup, versions, failed)
-            by_host[name] = HostRepairs(_repairs(host, nodes.get(name), roles), in_use_reason(host))
+            host = _without_own_containers(host) if host.in_maintenance else host
+            repairs = _repairs(host, nodes.get(name), roles)
+            planned = HostRepairs(repairs, in_use_reason(host, name in as_if_drained))
+            by_host[name] = front.with_care(cluster, name, planned, name in outage_allowed)
     return by_host
+
+
+def _without_own_containers(host: PrepareContext) -> PrepareContext:
+    """A drain stops the engine's, and front.py looks after the router's."""
+    deployed, running = host.facts.deployed, host.setup.containers
+    if isinstance(deployed, Unavailable) or not (running and deployed.state):
+        return host
+    own = sum(deployed.unit(name).running for name in deployed.state.services)
+    others = max(running - own, 0) if deployed.state.runtime == "docker" else running
+    return replace(host, setup=replace(host.setup, containers=others))
 
 
 def _repairs(host: PrepareContext, nodes: NodeList | None, roles: Collection[str]) -> tuple[Repair, ...]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import Any, get_args
 
-from k3prov.ops.prepare.model import DriverVersions, HostRepairs, Phase, Repair
+from k3prov.ops.prepare.model import DriverVersions, HostRepairs, Phase, Repair, Roll
 from k3prov.ops.prepare.setup import HostSetup
 
 PHASES: tuple[Phase, ...] = get_args(Phase)
@@ -23,6 +23,7 @@ class RepairState:
     latest: dict[str, tuple[Repair, ...]] = field(default_factory=dict)  # those of the last round
     failures: dict[str, str] = field(default_factory=dict)
     roles: tuple[str, ...] = ()  # the check roles whose repairs the tags select
+    roll: Roll | None = None  # with --rolling, under which `agreed` has only the current turn's hosts
 
     def with_failures(self, causes: Mapping[str, str]) -> "RepairState":
         return replace(self, failures=dict(causes) | self.failures)

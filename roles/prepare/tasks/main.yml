@@ -23,8 +23,14 @@
     loop_var: prepare_round
   tags: [always]
 
+- name: Drain, repair and resume the engines, one at a time
+  ansible.builtin.include_tasks: {file: rolling.yml, apply: {tags: [always]}}
+  when: _prepare_state.rolling is defined
+  tags: [always]
+
 - name: Report the outcome
   k3prov.cluster.repairs:
     step: report
   run_once: true
+  when: _prepare_state.rolling is not defined
   tags: [always]
