@@ -14,7 +14,7 @@ class ChangeEvent:
     who: str  # user@machine
     result: str = STARTED
     message: str | None = None  # --message, or drain's --reason
-    changes: tuple[str, ...] = ()  # a line for each, such as `engine-1: --max-num-seqs 64 -> 128`
+    changes: tuple[str, ...] = ()  # a line for each, such as `engine-1: with --enforce-eager`
     revision: int | None = None  # the one that it deploys or goes back to
     error: str | None = None
     pid: int = 0  # as in the lock, which tells a run that is still going from one that was killed

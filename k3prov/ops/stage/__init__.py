@@ -11,7 +11,10 @@ from k3prov import checks
 from k3prov.common.findings import Finding
 from k3prov.plan.cluster import Cluster
 
-_REQUIRED = ("host.root", "host.systemd", "runtime.engine", "weights.mount", "weights.path", "disk.space")
+_REQUIRED = (
+    *("host.root", "host.systemd", "runtime.engine", "weights.mount", "weights.path", "disk.space"),
+    "deployment.owner",  # new pins would change that deployment's next launch
+)
 
 
 @dataclass(frozen=True)

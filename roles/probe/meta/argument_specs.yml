@@ -16,6 +16,7 @@ argument_specs:
           - units
           - status
           - logs
+          - history
         default: everything
       probe_whole_inventory:
         description: Refuse a play that leaves out a host, as with C(--limit).

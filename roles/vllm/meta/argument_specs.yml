@@ -559,3 +559,13 @@ argument_specs:
     description: Uses the launch that the hosts have saved, whatever the plan says.
     options:
       <<: *settings
+  drain_hosts:
+    short_description: Stop engines once their requests have finished, and keep them out of service
+    description: Needs k3prov_only_engine or k3prov_only_hosts.
+    options:
+      <<: *settings
+  resume:
+    short_description: Check drained hosts, and launch their engines
+    description: Without k3prov_only_engine or k3prov_only_hosts, all of them.
+    options:
+      <<: *settings

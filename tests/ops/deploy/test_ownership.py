@@ -133,7 +133,8 @@ def test_a_truncated_state_file_is_named_and_written_again(goal):
     hosts = serving()
     host, whole = hosts["n1"], hosts["n1"].disk[paths.DEPLOYMENT_FILE]
     host.disk[paths.DEPLOYMENT_FILE] = whole[:40]
-    assert needs_saved_state(recording := host.show().recording)
+    recording = host.show().recording
+    assert needs_saved_state(recording)
     host.disk[SAVED_STATE] = saved_state(
         recording, [revision.files for revision in host.revisions().values()]
     )
