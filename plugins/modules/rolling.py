@@ -10,9 +10,9 @@ options:
   step:
     description:
       - V(read) probes a host, and sends its servers a test prompt.
-      - V(plan) orders the engines. It fails with the list, unless C(k3prov_yes) is true and nothing is in the way.
-      - V(begin) gives the next engine's drain and rounds, and V(repaired) its resume. V(end) counts it as done.
-        Each fails with a report if the work must stop.
+      - V(plan) orders the engines. It fails with the list if it must refuse, or needs C(k3prov_yes).
+      - V(begin) gives the next engine's drain and rounds, and V(repaired) its resume. V(end) counts it
+        as done. Each fails with a report if the work must stop.
       - V(failed) keeps the cause of a failed drain or resume for V(end).
       - V(report) says what was done, and fails if a host is still not ready.
     type: str

@@ -28,8 +28,13 @@ def write(cluster, tmp_path_factory):
     with repository.served(cluster) as site:
         mirrors = {"cuda": f"{site}/cuda", "container_toolkit": f"{site}/toolkit"}
         settings = ROUTED | {"hardware": "h200", "mirrors": mirrors, "waive": [*NOT_IN_THE_LAB, "image.gpus"]}
-        yield lambda router: standin_inventory(
-            cluster, tmp_path_factory.mktemp("prod"), {"vllm": list(HOSTS), "router": [router]}, **settings
+        settings["ulimits"] = {}  # lab hosts cannot raise them
+        yield lambda router, **more: standin_inventory(
+            cluster,
+            tmp_path_factory.mktemp("prod"),
+            {"vllm": list(HOSTS), "router": [router]},
+            **settings,
+            **more,
         )
 
 
@@ -86,9 +91,10 @@ def test_an_upgrade_stops_at_a_failed_launch_and_the_next_run_finishes_it(cluste
     assert (again["changed"], again["rolling"]) == (False, [])
 
 
-def test_the_host_of_the_only_router_reboots_last_and_only_when_allowed(cluster, inventory, write):
+@pytest.mark.parametrize("router_args", [[], ["--log-level", "info"]], ids=["haproxy", "vllm-router"])
+def test_the_only_router_reboots_last_and_only_when_allowed(cluster, inventory, write, router_args):
     k3prov("down", "-i", inventory)
-    shared = write("n1")
+    shared = write("n1", router_args=router_args)
     k3prov("apply", "-i", shared)
     for host in HOSTS:  # as after an unattended upgrade of the packages
         sh(cluster, host, f"sed -i s/{vendor.NEWEST}/{DEFAULT}/ {manifest.NVIDIA_MODULE}")

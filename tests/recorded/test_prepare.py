@@ -1,5 +1,6 @@
 """prepare on recorded hosts shows its list and changes nothing."""
 
+from tests.ops.deploy.support import deploy
 from tests.ops.prepare.support import run_system, with_driver, without_toolkit
 from tests.support import k3prov, k3prov_json, machines, playbook, recorded_inventory
 
@@ -43,3 +44,28 @@ def test_the_playbook_refuses_an_unknown_system(tmp_path):
     said = playbook("prepare", recorded_inventory(tmp_path, hosts), expect=2).stdout
     assert "n1: prepare does not support sles 15.6 on x86_64" in said
     assert "changed=0" in said
+
+
+ROLLING = ("--rolling", "--drivers", "--reboot", "-e", "prepare_nvidia_driver=595.91.07")
+
+
+def test_rolling_lists_the_order_and_refuses_changes_that_are_not_applied(tmp_path):
+    hosts = deploy(machines("b300", 2), replicas=2)
+    command = ("prepare", "-i", recorded_inventory(tmp_path, hosts, replicas=2), *ROLLING)
+    order = k3prov_json(*command, "--allow-outage")["rolling"]
+    assert [(turn["name"], turn["outage"]) for turn in order] == [("engine-2", False), ("engine-1", True)]
+
+    refused = k3prov_json(*command, "--engine", "engine-2", "-e", "k3prov_max_model_len=4096", expect=1)
+    assert list(refused["hosts"]) == ["n2"] and "needs_yes" not in refused
+    assert "changes for engine-2 that are not applied" in refused["obstacles"][0]
+
+
+def test_a_yes_does_not_cover_the_only_engine(tmp_path):
+    inventory = recorded_inventory(tmp_path, deploy(machines("h200", 2)))
+    (obstacle,) = k3prov_json("prepare", "-i", inventory, *ROLLING, "--yes", expect=1)["obstacles"]
+    assert obstacle.startswith("No other engine can take the requests")
+
+
+def test_rolling_is_narrowed_by_engine_and_not_by_limit():
+    assert "--engine" in k3prov("prepare", "-i", "demo", "--rolling", "--limit", "tray-01", expect=2).stderr
+    assert "needs --rolling" in k3prov("prepare", "-i", "demo", "--engine", "engine-1", expect=2).stderr

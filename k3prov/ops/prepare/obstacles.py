@@ -1,6 +1,6 @@
 """The reasons why `--rolling` must not begin, or must not go on."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from k3prov.checks import ROLES, preflight_findings, run_checks
 from k3prov.checks.host import uniform
@@ -28,10 +28,22 @@ def before_start(
     if changed := [turn.title for turn in known if drifts(turn.hosts)]:
         reasons.append(
             f"The inventory has changes for {listed(changed)} that are not applied, and resuming would apply "
-            "them. Run `k3prov apply` first (`k3prov resume` for a drained engine), or put the inventory back."
+            "them. Run `k3prov apply` first (`resume` for a drained engine), or put the inventory back."
         )
     reasons += _failing_checks(cluster, by_host, [turn for turn in engines if serves(turn.hosts)])
     return reasons if cluster.inventory.options.allow_outage else [*reasons, *_outages(turns)]
+
+
+def routers_that_wait(cluster: Cluster, turns: Sequence[Turn], vllm_routers: Collection[str]) -> list[str]:
+    """vllm-router serves only once every engine on its list is up."""
+    hosts = [host for turn in turns for host in turn.routers if host in vllm_routers]
+    drained = [host for host in cluster.engines if host in drained_by_operator(cluster)]
+    if not (hosts and drained):
+        return []
+    return [
+        f"vllm-router on {listed(hosts)} would restart, and wait for the engine on {listed(drained)}, "
+        "which is drained. Resume that first."
+    ]
 
 
 def before_turn(cluster: Cluster, by_host: Mapping[str, HostRepairs], turn: Turn) -> list[str]:
@@ -77,7 +89,9 @@ def _has_work(by_host: Mapping[str, HostRepairs], turn: Turn) -> bool:
 
 
 def _held(by_host: Mapping[str, HostRepairs]) -> Iterator[str]:
-    repairs = [(r, host) for host, planned in by_host.items() if not planned.left_alone for r in planned.repairs]
+    repairs = [
+        (r, host) for host, planned in by_host.items() if not planned.left_alone for r in planned.repairs
+    ]
     if hosts := [host for r, host in repairs if r.id == "reboot" and r.held == NEEDS_REBOOT]:
         yield f"{listed(hosts)} must reboot. Pass --reboot (k3prov_reboot)."
     held = ((r.held, host) for r, host in repairs if r.id == "driver" and r.held not in (None, NEEDS_DRIVERS))
@@ -90,7 +104,7 @@ def _unusable(cluster: Cluster, by_host: Mapping[str, HostRepairs], turn: Turn) 
         if host not in by_host:
             reason = cluster.unreachable.get(host, "it was not read").rstrip(".")
             way_around = f"`k3prov drain --limit {host} --reason TEXT`"
-            yield f"{host} cannot be reached: {reason}. Bring it back, or go on without it after {way_around}."
+            yield f"{host} cannot be reached: {reason}. Bring it back, or first run {way_around}."
         elif by_host[host].left_alone and (by_host[host].repairs or turn.is_engine):
             yield f"{host} cannot be repaired, because {by_host[host].left_alone}."
 

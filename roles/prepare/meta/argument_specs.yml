@@ -11,7 +11,7 @@ argument_specs:
     options:
       prepare_nvidia_driver:
         description: The version for a host that needs NVIDIA's driver. Empty takes that of the other hosts, or
-          an r580.
+          an r580. With C(k3prov_rolling), and on a drained host, an older driver is upgraded to it.
         type: str
         default: ''
       prepare_amdgpu_release:
