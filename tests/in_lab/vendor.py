@@ -51,7 +51,7 @@ cat > "$spec" <<END
 cdiVersion: 0.5.0
 kind: nvidia.com/gpu
 devices: [{name: all, containerEdits: {env: [STANDIN=1]}}]
-containerEdits: {mounts: [{hostPath: $library, containerPath: $library}]}
+containerEdits: {mounts: [{hostPath: $library, containerPath: $library, options: [ro, bind]}]}
 END
 """
 

@@ -124,7 +124,7 @@ def _failing_checks(cluster: Cluster, by_host: Mapping[str, HostRepairs], turns:
 
 
 def _is_mended(finding: Finding, by_host: Mapping[str, HostRepairs]) -> bool:
-    due = by_host[finding.host].due if finding.host in by_host else ()
+    due = by_host[finding.host].due if finding.host and finding.host in by_host else ()
     if finding.id == uniform.id:
         return any(repair.id == "reboot" for planned in by_host.values() for repair in planned.due)
     fix = (finding.fix or "").lower()
