@@ -36,6 +36,13 @@ UNITS = (
     "systemctl show --all --property=Id,ActiveState,SubState,UnitFileState,ExecMainStatus,"
     "ExecMainStartTimestampMonotonic 'k3prov-*.service'"
 )
+# Only their names, since a site may keep a secret in one. systemd would list none before a daemon-reload.
+DROP_INS = _script(
+    "systemctl",
+    "for root in /etc /run /usr/local/lib /usr/lib; do for folder in system system.control; do "
+    'for file in $root/systemd/$folder/k3prov-*.service.d/*.conf; do [ ! -e "$file" ] || echo "$file"; '
+    "done; done; done",
+)
 IMEX_UNIT = "systemctl is-active nvidia-imex.service"
 # The cache may not exist yet. df answers for those of these that do, the nearest first.
 CACHE_SPACE = f"df -P -B1 {paths.HF_CACHE}/hub {paths.HF_CACHE} /root/.cache /root"
@@ -76,6 +83,13 @@ IPTABLES, IP6TABLES = "iptables-save", "ip6tables-save"
 FIREWALLD = _script(
     "firewalld",
     "systemctl is-active --quiet firewalld.service || exit 0; echo active; nft -j list table inet firewalld",
+)
+# One line for each table that filters input, but for k3prov's, firewalld's and those of iptables.
+SITE_TABLES = _script(
+    "nft",
+    """nft list chains | awk '$1 == "table" {table = $2 " " $3} $1 == "chain" {chain = $2} """
+    """/ hook input / && chain != "INPUT" && table !~ / (k3prov|firewalld)$/ {print table}' | sort -u | """
+    'while read -r family name; do nft -j list table "$family" "$name"; done',
 )
 UFW_CONFIG = "/etc/ufw/ufw.conf"
 HIGH_PORTS = "/proc/sys/net/ipv4/ip_local_port_range"
@@ -253,7 +267,7 @@ DEPLOYED = Manifest(
         f"{paths.STATE_DIR}/*.json",
         paths.NAMING_RULE,
     ),
-    (UNITS, USER_ID),
+    (UNITS, USER_ID, DROP_INS),
 )
 
 _FILES = (
@@ -298,7 +312,7 @@ _COMMANDS = (
     *(SHM_SPACE, CLOCK, RESOLVE_HOSTNAME, PROCESSES, DOCKER_UNIT_PIDS, PODMAN_PIDS),
     *(DOCKER_ROOT, DOCKER_IMAGES, PODMAN_IMAGES),
     *(WEIGHT_STATES, NFT, KEEPALIVED),
-    *(IMEX_SETTINGS, IMEX_TABLE, MISSING_PROGRAMS, IPTABLES, IP6TABLES, FIREWALLD),
+    *(IMEX_SETTINGS, IMEX_TABLE, MISSING_PROGRAMS, IPTABLES, IP6TABLES, FIREWALLD, SITE_TABLES),
 )
 
 

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable
 
 from .. import haproxy
+from ..access_log import PROBE_QUERY
 from ..files import read_env_file
 from ..http_client import NO_ANSWER, try_request
 from ..watchdog.engine import OVERLOADED, read_progress
@@ -19,12 +20,12 @@ _METRICS_TIMEOUT_S = 5
 class EngineProbe:
     """Tells whether one engine works: its metrics move, or else it completes one token."""
 
-    def __init__(self, config: ProxyConfig, url: str) -> None:
-        self._config, self._url = config, url
+    def __init__(self, url: str, model: str, secrets: str, timeout: float) -> None:
+        self._url, self._model, self._secrets, self._timeout = url, model, secrets, timeout
         self._progress: list[str] = []
 
     def has_progressed(self) -> bool:
-        status, page = try_request(f"{self._url}/metrics", _METRICS_TIMEOUT_S)
+        status, page = try_request(f"{self._url}/metrics{PROBE_QUERY}", _METRICS_TIMEOUT_S)
         before, self._progress = (
             self._progress,
             read_progress(page).ranks if status == 200 else self._progress,
@@ -34,10 +35,11 @@ class EngineProbe:
 
     def completes(self) -> bool:
         """A refusal of the prompt itself says nothing against the engine."""
-        key = read_env_file(self._config.secrets).get("VLLM_API_KEY")
+        key = read_env_file(self._secrets).get("VLLM_API_KEY")
         headers = {"Content-Type": "application/json", **({"Authorization": f"Bearer {key}"} if key else {})}
-        body = json.dumps({"model": self._config.model, "prompt": "Hello", "max_tokens": 1}).encode()
-        status, _ = try_request(f"{self._url}/v1/completions", self._config.stall, body, headers)
+        body = json.dumps({"model": self._model, "prompt": "Hello", "max_tokens": 1}).encode()
+        url = f"{self._url}/v1/completions{PROBE_QUERY}"
+        status, _ = try_request(url, self._timeout, body, headers)
         return status != NO_ANSWER and (status < 500 or status in OVERLOADED)
 
 
@@ -80,10 +82,10 @@ class Rotation:
         """HAProxy goes on using an engine of weight 0 if it has no other."""
         engines = haproxy.engines()
         # One that is drained or down is left in peace, and starts afresh when it is back.
-        watched = {engine.url for engine in engines if engine.is_up and self._config.stall}
+        watched = {engine.direct_url for engine in engines if engine.is_up and self._config.stall}
         self._watches = {url: self._watches.get(url) or self._watch(url) for url in watched}
         for engine in engines:
-            watch = self._watches.get(engine.url)
+            watch = self._watches.get(engine.direct_url)
             if watch:
                 watch.poll()
             frozen = bool(watch and self._clock() - watch.alive_at >= self._config.stall)
@@ -95,4 +97,5 @@ class Rotation:
                     self._log(f"{engine.url} works again")
 
     def _watch(self, url: str) -> EngineWatch:
-        return EngineWatch(EngineProbe(self._config, url), self._clock)
+        config = self._config
+        return EngineWatch(EngineProbe(url, config.model, config.secrets, config.stall), self._clock)

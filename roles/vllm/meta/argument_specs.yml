@@ -357,9 +357,9 @@ argument_specs:
           type: raw
           default: false
         k3prov_lines:
-          description: How many of the latest log lines to print. Integer from 1 to 100000. The same on all hosts.
+          description: 'How many of each service''s latest log lines to print, or how many entries of the history.
+            Default: 100, and with C(k3prov_since) 100,000. Integer from 1 to 100000. The same on all hosts.'
           type: raw
-          default: 100
         k3prov_only_engine:
           description: 'Act on this engine only. An empty value is an error. Default: every engine. A name of letters,
             digits, ''_'', ''.'' and ''-''. The same on all hosts.'
@@ -527,6 +527,18 @@ argument_specs:
             Boolean. The same on all hosts.
           type: raw
           default: false
+        k3prov_service:
+          description: 'The services whose logs to show, such as C(vllm), C(router) or C(watchdog). Default: all.
+            List of names. The same on all hosts.'
+          type: raw
+        k3prov_since:
+          description: Show only the log lines, or the history, from this time on. Time. The same on all hosts.
+          type: str
+        k3prov_probes:
+          description: Also show k3prov's own health checks, reads of the metrics and test prompts that succeeded.
+            Boolean. The same on all hosts.
+          type: raw
+          default: false
         validate_k3prov_variables:
           description: Not a setting. Its default has k3prov check the variables' names and templates first, with
             errors that suggest the nearest name and never quote a secret.
@@ -545,5 +557,15 @@ argument_specs:
   rollback:
     short_description: Roll back to the last good launch, or from it to the one before
     description: Uses the launch that the hosts have saved, whatever the plan says.
+    options:
+      <<: *settings
+  drain_hosts:
+    short_description: Stop engines once their requests have finished, and keep them out of service
+    description: Needs k3prov_only_engine or k3prov_only_hosts.
+    options:
+      <<: *settings
+  resume:
+    short_description: Check drained hosts, and launch their engines
+    description: Without k3prov_only_engine or k3prov_only_hosts, all of them.
     options:
       <<: *settings
