@@ -7,7 +7,9 @@ from k3prov.agent.prune.item import CACHE, CONTAINER, DOWNLOAD, FILES, FIREWALL,
 from k3prov.agent.prune.launches import DEPLOYED
 from k3prov.common import paths
 from k3prov.common.text import grouped, listed
+from k3prov.facts.deployed import Deployed
 from k3prov.facts.recording import Unavailable
+from k3prov.ops.deploy.ownership import other_owners
 from k3prov.ops.prune.holdings import Holdings, newest_of, readable
 from k3prov.ops.prune.needs import Needs
 from k3prov.plan.cluster import Cluster
@@ -42,7 +44,7 @@ def select_unneeded(
     cluster: Cluster, hosts: Mapping[str, Holdings | Unavailable], targets: Collection[str], run: str
 ) -> Selection:
     """`hosts` is the whole inventory, and `run` this run's token in a lock."""
-    known, blockers = readable(hosts), _blockers(hosts, run)
+    known, blockers = readable(hosts), _blockers(hosts, run) + _other_deployments(cluster)
     # With a host unread, the plan may be impossible too.
     needs = Needs(cluster, known) if cluster.plan or not blockers else None
 
@@ -79,6 +81,17 @@ def select_all_but_weights(hosts: Mapping[str, Holdings | Unavailable], run: str
 
     items = {host: tuple(map(decided, filter(is_listed, held.items))) for host, held in known.items()}
     return Selection(items, blockers, newest_of(known.values(), "weights").values)
+
+
+def _other_deployments(cluster: Cluster) -> tuple[str, ...]:
+    """This inventory does not say what their plans need."""
+    deployed = {
+        host: one.deployed for host, one in cluster.facts.items() if isinstance(one.deployed, Deployed)
+    }
+    owned = grouped((name, host) for host, name in other_owners(cluster.inventory, deployed).items())
+    return tuple(
+        f"The deployment {name} has {listed(hosts)}. Use its inventory." for name, hosts in owned.items()
+    )
 
 
 def _blockers(hosts: Mapping[str, Holdings | Unavailable], run: str) -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from k3prov.agent.prune.item import HeldItem
 from k3prov.agent.prune.launches import LaunchText
 from k3prov.common import paths
 from k3prov.common.codec import decode, encode
+from k3prov.facts import cluster_record
 from k3prov.facts.pins import Pins, pins_file
 from k3prov.facts.recording import Unavailable
 from k3prov.ops.deploy.lock import LockHolder, holder_for_process
@@ -58,10 +59,11 @@ def holding(*items, launches=(), staging=False, **state_files):
     return Holdings(items, tuple(launches), pins | state_files, staging, "")
 
 
-def select(n1, n2, targets=("n2",), **settings):
+def select(n1, n2, targets=("n2",), files=(), **settings):
     """n2 is a spare."""
     made = machines("gb300", 2)
     made["n1"].files[pins_file("weights")] = WEIGHT_PINS.dumps()
+    made["n1"].files.update(files)
     cluster = cluster_of(made, {"vllm": ["n1"], "spare": ["n2"]}, **settings)
     return select_unneeded(cluster, {"n1": n1, "n2": n2}, targets, "this:1")
 
@@ -138,6 +140,16 @@ def test_nothing_goes_while_any_host_is_in_doubt(other, blocker):
         assert selection.blockers == (blocker,) and selection.keys == {} and all(reasons(selection))
     report = prune_report(pruned, {})
     assert report.status == FAILED and blocker in report.text and not report.document["changed"]
+
+
+def test_the_hosts_of_another_deployment_are_not_pruned():
+    files = {
+        paths.unit_file("vllm"): "",
+        cluster_record.FILE: cluster_record.ClusterRecord(1, "prod").dumps(),
+    }
+    assert select(holding(), holding(image(1)), files=files, name="prod").keys
+    other = select(holding(), holding(image(1)), files=files, name="test")
+    assert other.blockers == ("The deployment prod has n1. Use its inventory.",) and not other.keys
 
 
 def test_the_lock_of_this_run_or_of_one_that_has_ended_is_no_reason_to_wait():
