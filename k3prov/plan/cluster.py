@@ -28,11 +28,18 @@ _Value = TypeVar("_Value")
 class MaintenanceRequest:
     """What `resume` or `--use-spares` changes about the hosts that are out of service."""
 
-    maintenance: Maintenance  # in place of the one that the hosts store
+    stored: Maintenance = field(default_factory=Maintenance)  # on the hosts
+    maintenance: Maintenance = field(default_factory=Maintenance)  # in its place
     resumed: tuple[str, ...] | None = None  # only these hosts, and their engines, are to change
     unreplaced: tuple[str, ...] = ()  # dead hosts that got no spare, and must not hold up those that did
     notes: tuple[str, ...] = ()  # for the report
     for_apply: bool = False  # unlike `stage`, it does not stage hosts that are out of service
+
+    def rebased(self, stored: Maintenance) -> "MaintenanceRequest":
+        """Someone may drain or resume a host during the hours that staging takes."""
+        if stored != self.stored != self.maintenance:
+            raise InputError("Another run has drained, resumed or replaced a host meanwhile. Run this again.")
+        return self if stored == self.stored else replace(self, stored=stored, maintenance=stored)
 
 
 @dataclass(frozen=True)
@@ -43,8 +50,7 @@ class Cluster:
     site: Site | None  # None when the hardware is not known
     plan: Plan | None  # None without a site, and while layouts are only compared
     engines: dict[str, Engine]  # by host
-    request: MaintenanceRequest = field(default_factory=lambda: MaintenanceRequest(Maintenance()))
-    stored_maintenance: Maintenance = field(default_factory=Maintenance)  # before that request
+    request: MaintenanceRequest = field(default_factory=MaintenanceRequest)
 
     @property
     def maintenance(self) -> Maintenance:
@@ -122,14 +128,14 @@ def build_cluster(
     facts |= {host: replace(facts[host], deployed=deployed[host]) for host in deployed}
     record = newest_record(inventory, deployed)
     stored = in_force(inventory, record.maintenance)
-    request = request or MaintenanceRequest(stored)
+    request = request.rebased(stored) if request else MaintenanceRequest(stored, stored)
     inventory = with_stored_addresses(inventory, record, inventory.hosts.keys() - facts.keys())
     inventory = with_replacements(inventory, request.maintenance)
     site = detect(inventory, facts)
     plan = make_plan(inventory, site) if site and not inventory.options.compare else None
     engines = {host: engine for engine in (plan.engines if plan else ()) for host in engine.hosts}
     inventory = inventory.with_spares(plan.left_over if plan else ())
-    return Cluster(inventory, facts, unreachable, site, plan, engines, request, stored)
+    return Cluster(inventory, facts, unreachable, site, plan, engines, request)
 
 
 def hosts_in_scope(cluster: Cluster) -> tuple[str, ...]:

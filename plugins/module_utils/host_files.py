@@ -65,6 +65,10 @@ def files() -> dict[str, str]:
     return _read(f"{CONFIG}/deployment.json", f"{UNITS}/k3prov-*.service", f"{CONFIG}/*.d/*") | rule
 
 
+def cluster_record() -> str:
+    return "".join(_read(f"{STATE_DIR}/cluster.json").values())
+
+
 def secrets() -> dict[str, str]:
     return _read(f"{CONFIG}/secrets.env", f"{CONFIG}/private/*")
 

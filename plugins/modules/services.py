@@ -29,6 +29,7 @@ options:
   unlock: {type: bool, description: Remove the lock if O(lock) holds it.}
   event: {type: dict, description: An entry for the log of changes. It is not logged if the lock is refused.}
   expect_digest: {type: str, description: Refuse unless k3prov's files on the host have this digest.}
+  expect_record: {type: str, description: Refuse unless this is the text of the deployment's record.}
   begin: {type: bool, description: Mark the host as changing.}
   serving: {type: bool, description: "With O(begin): save what runs, if no revision has been saved yet."}
   trial: {type: bool, description: "With O(begin): the launch is a temporary one."}
@@ -62,7 +63,7 @@ _OPTIONS = {
     "dict": "lock event write save_revision step",
     "int": "lease serial rollback_to",
     "list": "stale_locks stop remove delete restore_secrets reload start only_secrets",
-    "str": "expect_digest",
+    "str": "expect_digest expect_record",
 }
 _NAMES_IN_STEP = {
     "recall": "read_revisions",
@@ -120,6 +121,8 @@ def update_lock(request: dict[str, Any]) -> dict[str, Any] | None:
     if lock and live and not (ours or request.get("take_over") or token in request.get("stale_locks", ())):
         return {"holder": holder}
     if request.get("expect_digest") not in (None, host_files.digest(host_files.files())):
+        return {"files_changed": True}
+    if request.get("expect_record") not in (None, host_files.cluster_record()):
         return {"files_changed": True}
     if lock:
         host_files.write(path, json.dumps({"format": 1, **lock, "until": time.time() + request["lease"]}))

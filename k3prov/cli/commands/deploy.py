@@ -61,7 +61,7 @@ def rollback(**params: Any) -> None:
 @options.drain_timeout
 @options.message
 def down(**params: Any) -> None:
-    """Stop and remove the services. Weights and images stay."""
+    """Stop and remove the services. Weights stay, and without --purge so do images."""
     options.run("down", **params, confirm=sys.stdin.isatty() and not params["as_json"])
 
 

@@ -73,7 +73,12 @@ def resume_request(cluster: Cluster) -> MaintenanceRequest:
         if drained.keys() & hosts
         else [f"{listed(hosts)}: not drained." if hosts else "Nothing is drained."]
     )
-    return MaintenanceRequest(replace(cluster.maintenance, drained=left), hosts, notes=tuple(notes))
+    return replace(
+        cluster.request,
+        maintenance=replace(cluster.maintenance, drained=left),
+        resumed=hosts,
+        notes=tuple(notes),
+    )
 
 
 def _to_drain(inventory: Inventory, engines: dict[str, tuple[str, ...]]) -> tuple[str, ...]:

@@ -103,7 +103,7 @@ def plan_rollout(cluster: Cluster, *, trial: bool = False) -> Rollout:
     addresses = {host: node.address for host, node in cluster.detected_site().nodes.items()}
     rollout = _with_drains_finished(cluster, current, rollout, hosts)
     return with_record(
-        rollout, cluster.inventory, current, cluster.stored_maintenance, cluster.maintenance, addresses
+        rollout, cluster.inventory, current, cluster.request.stored, cluster.maintenance, addresses
     )
 
 

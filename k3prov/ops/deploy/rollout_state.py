@@ -11,6 +11,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from k3prov.common import paths
+from k3prov.facts import cluster_record
 from k3prov.facts.change_log import DONE, FAILED, ROLLED_BACK, STARTED, ChangeEvent
 from k3prov.facts.cluster_record import Maintenance
 from k3prov.facts.deployed import Deployed
@@ -173,7 +174,7 @@ class RolloutState:
             self.undo_refusal = str(error)
         if self.undo:
             self.undo_causes, self.failures = tuple(self.errors), {}
-            self.batch = next(iter(self.undo.batches), None)
+            self.batch, self.guard = next(iter(self.undo.batches), None), GuardProgress()
         return self.undo
 
     def monitor_of(self, phase: str, now: float) -> LaunchMonitor:
@@ -217,6 +218,7 @@ class RolloutState:
                 return requests.lock(rollout, host) | {
                     "take_over": self.options.take_over,
                     "stale_locks": stale,
+                    "expect_record": self.hosts[host].state_files.get(cluster_record.NAME, ""),
                     "event": self._event(ended=False),
                 }
             case "renew":

@@ -5,6 +5,7 @@ import pytest
 from k3prov.common.errors import InputError
 from k3prov.facts import cluster_record
 from k3prov.ops.deploy.rollback import RefusedError
+from k3prov.plan.cluster import build_cluster
 from tests.checks.faults import lacks, smi
 from tests.ops.deploy.simulated import BAD, Hosts, KilledError
 from tests.ops.deploy.test_change import ALL, NEW, serving
@@ -234,3 +235,18 @@ def test_a_canary_that_fails_is_rolled_back():
 def test_a_canary_is_refused_where_the_engines_must_change_together():
     with pytest.raises(InputError, match=r"--canary: .* only together"):
         serving(api_key="first-key").command("present", canary=1, api_key="another-key")
+
+
+def test_a_drain_during_another_runs_staging_or_before_its_lock_is_not_undone():
+    hosts = serving(3, replicas=3)
+    waiting, request = hosts.command("present", **NEW), hosts.planned.request
+    hosts.do("drain", only_engine="engine-3")
+    assert "Someone else changed" in hosts.drive(waiting).errors[0].headline
+    assert hosts.having("--new") == []
+
+    inventory = hosts.inventory()
+    assert build_cluster(inventory, hosts.probe(inventory), request).out_of_service == {"n3"}
+    resuming = hosts.request_for(inventory, resume=True)
+    hosts.do("drain", only_engine="engine-2")
+    with pytest.raises(InputError, match="meanwhile"):
+        build_cluster(inventory, hosts.probe(inventory), resuming)
