@@ -67,7 +67,7 @@ class ActionModule(Action):
 
     def _with_maintenance_options(self, inventory: Inventory, variables: Mapping[str, Any]) -> Inventory:
         # A role that drains and resumes by itself sets these. As variables, they would lose to -e.
-        options = replace(inventory.options, **self.vars.get("_vllm_options", {}))
+        options = replace(inventory.options, **self._templar.template(self.vars.get("_vllm_options", {})))
         drains = self.vars.get("vllm_goal") == "drain"
         if options.only_hosts and not (drains or self.vars.get("_vllm_resume")):
             raise InputError("k3prov_only_hosts is for drain and resume alone.")
