@@ -30,6 +30,11 @@ class Maintenance:
     replaced: dict[str, str] = field(default_factory=dict)  # by a pool's host, the spare in its place
     router: str | None = None  # a replaced host that keeps the router, in an inventory with no such group
 
+    @property
+    def displaced(self) -> frozenset[str]:
+        """The hosts that were replaced, and have not taken another's place since."""
+        return frozenset(self.replaced.keys() - self.replaced.values())
+
 
 @dataclass(frozen=True)
 class ClusterRecord:

@@ -107,11 +107,8 @@ def _batch(
     engines = tuple(dict.fromkeys(state.engine for state in launched.values() if state.engine))
     routing = _routing(current, change, diffs, {state.address for state in launched.values()})
     leaving = {routers.address_of(url) for update in routing.values() for url in update.leave}
-    old = {
-        host: current.hosts[host].state
-        for host in diffs
-        if "vllm" in diffs[host].stop and current.serves(host)
-    }
+    # Also one that was down when it was read: its watchdog may have brought it back since.
+    old = {host: current.hosts[host].state for host in diffs if "vllm" in diffs[host].stop}
     return Batch(
         title=listed(map(engine_title, engines)) if engines else listed(diffs),
         diffs=diffs,

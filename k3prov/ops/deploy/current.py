@@ -22,6 +22,7 @@ class CurrentState:
     answering: tuple[str, ...] = ()  # hosts whose vLLM did not fail the test prompt
     routed: dict[str, frozenset[str]] = field(default_factory=dict)  # see `routed_addresses`
     out_of_service: frozenset[str] = frozenset()  # the hosts of drained engines
+    replaced: frozenset[str] = frozenset()  # hosts whose place a spare has taken
     addresses: dict[str, str] = field(default_factory=dict)  # the host at each, also where it was not read
     verified: frozenset[str] = frozenset()  # hosts that this rollout will have launched, or tested
 
@@ -74,8 +75,10 @@ class CurrentState:
         interrupted = {}
         for host, diff in diffs.items():
             state = self.hosts[host].state
+            # One that was dead starts its old engine when it is back, and gets no requests.
+            is_stray = host in self.replaced and state and not self.is_routed(state.address, unknown=False)
             for name in diff.stop:
-                if is_engine_service(name) and self.serves(host):
+                if is_engine_service(name) and self.serves(host) and not is_stray:
                     title = engine_title(state.engine) if state and state.engine else f"{name} on {host}"
                     interrupted[title] = True
                 elif name in paths.PROXIES and self.is_up(host, name):

@@ -24,6 +24,8 @@ class Drain:
 
     def update(self, observation: Observation | Unavailable, waited: float) -> DrainResult | None:
         """Records one poll of the engine. None means poll again."""
+        if isinstance(observation, Observation) and not observation.deployed.unit("vllm").running:
+            return DrainResult("it does not run")
         answer = None if isinstance(observation, Unavailable) else observation.answers.get("vllm")
         if answer is None or answer.load is None:
             self._unread += 1

@@ -41,7 +41,7 @@ def guard_of(current: CurrentState, stopped: Collection[str], lists: Mapping[str
         files, hosts = current.hosts[router].files, {url: host_at.get(_address(url), "") for url in urls}
         prefill = routers.prefill_addresses(files)
         for pool in grouped((_address(url) in prefill, url) for url in hosts).values():
-            leaving = [url for url in pool if hosts[url] in stopped and current.serves(hosts[url])]
+            leaving = [url for url in pool if hosts[url] in stopped]
             staying = [url for url in pool if hosts[url] not in stopped]
             others = [url for url in staying if _can_take_over(current, hosts[url], url)]
             if leaving and others:
@@ -49,8 +49,10 @@ def guard_of(current: CurrentState, stopped: Collection[str], lists: Mapping[str
                 rejoin = (url for url in others if url in listed and _runs_good_launch(current, hosts[url]))
                 checks[router] = (*checks.get(router, ()), PoolCheck((*leaving,), (*others,), (*rejoin,)))
             elif staying:
-                engines = (states[hosts[url]].engine for url in leaving if current.is_routed(_address(url)))
-                last |= dict.fromkeys(engine_title(engine or "") for engine in engines)
+                routed = (hosts[url] for url in leaving if current.is_routed(_address(url)))
+                last |= dict.fromkeys(
+                    engine_title(states[h].engine or "") for h in routed if current.serves(h)
+                )
     return Guard(checks, tuple(last))
 
 

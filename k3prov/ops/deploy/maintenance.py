@@ -40,8 +40,7 @@ def drain_rollout(inventory: Inventory, current: CurrentState, mark: DrainMark) 
 
 def deployed_engines(inventory: Inventory, current: CurrentState) -> dict[str, tuple[str, ...]]:
     """The record knows those whose hosts are all down."""
-    replaced = stored_maintenance(inventory, current.hosts).replaced
-    idle = replaced.keys() - set(replaced.values())
+    idle = stored_maintenance(inventory, current.hosts).displaced
     states = [deployed.state for host, deployed in current.hosts.items() if host not in idle]
     stored = newest_record(inventory, current.hosts).engines
     return {name: hosts for name, hosts in stored.items() if current.hosts.keys().isdisjoint(hosts)} | {

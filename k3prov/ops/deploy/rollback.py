@@ -191,10 +191,12 @@ def _targets(hosts: Mapping[str, HostSnapshot], revisions: Mapping[str, Revision
 def _require_same_spares(
     hosts: Mapping[str, HostSnapshot], revisions: Mapping[str, Revision], maintenance: Maintenance
 ) -> None:
-    targets, in_use = _targets(hosts, revisions), maintenance.replaced.values()
+    targets = _targets(hosts, revisions)
     for old, spare in maintenance.replaced.items():
         loses_spare = spare in targets and "vllm" not in targets[spare].services
-        if loses_spare or (old not in in_use and old in targets and "vllm" in targets[old].services):
+        if loses_spare or (
+            old in maintenance.displaced and old in targets and "vllm" in targets[old].services
+        ):
             raise RefusedError(
                 f"That launch is from before {spare} took the place of {old}. To go back, resume {old}, "
                 f"drain {spare}, and apply with --use-spares."

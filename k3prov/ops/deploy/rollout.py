@@ -47,6 +47,7 @@ def current_state(cluster: Cluster) -> CurrentState:
         answering,
         routed=routed_addresses({host: facts.answers for host, facts in cluster.facts.items()}),
         out_of_service=cluster.out_of_service,
+        replaced=cluster.request.stored.displaced,
         addresses={node.address: host for host, node in nodes.items()},
     )
 

@@ -126,3 +126,10 @@ def test_down_asks_only_on_a_terminal():
     asks = [hosts.command("absent", **flags).needs_consent for flags in ({}, {"confirm": True})]
     assert asks == [False, True]
     assert not hosts.command("absent", confirm=True, yes=True).needs_consent
+
+
+def test_an_engine_that_was_down_when_it_was_read_is_drained_all_the_same():
+    hosts = replicas()
+    del hosts["n2"].running["vllm"]
+    first, _ = hosts.command("present", **NEW).rollout.batches
+    assert (first.interrupts, first.drains, list(first.guard.checks)) == (False, ("n2",), ["n1"])

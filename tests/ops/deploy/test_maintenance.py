@@ -250,3 +250,13 @@ def test_a_drain_during_another_runs_staging_or_before_its_lock_is_not_undone():
     hosts.do("drain", only_engine="engine-2")
     with pytest.raises(InputError, match="meanwhile"):
         build_cluster(inventory, hosts.probe(inventory), resuming)
+
+
+def test_a_replaced_host_that_returns_with_its_engine_running_is_cleared_with_no_yes():
+    hosts = serving(3, {"vllm": ["n1", "n2"], "spare": ["n3"]})
+    hosts.dead = {"n2"}
+    hosts.do("present", use_spares=True)
+    hosts.dead = set()
+    assert hosts.status().document["engines"]["engine-2"]["hosts"] == ("n3",)
+    assert not hosts.do("present", use_spares=True).needs_consent
+    assert hosts.having("serve") == ["n1", "n3"]
