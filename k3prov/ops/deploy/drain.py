@@ -24,9 +24,9 @@ class Drain:
 
     def update(self, observation: Observation | Unavailable, waited: float) -> DrainResult | None:
         """Records one poll of the engine. None means poll again."""
-        if isinstance(observation, Observation) and not observation.deployed.unit("vllm").running:
-            return DrainResult("it does not run")
         answer = None if isinstance(observation, Unavailable) else observation.answers.get("vllm")
+        if isinstance(observation, Observation) and not (answer or observation.deployed.unit("vllm").running):
+            return DrainResult("it does not run")
         if answer is None or answer.load is None:
             self._unread += 1
             gives_up = self._unread >= _STALLED_POLLS

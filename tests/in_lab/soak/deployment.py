@@ -37,6 +37,8 @@ class Deployment:
         groups = {"vllm": names[: self.engines], "spare": names[self.engines :]}
         settings = ROUTED | BRISK | {"replicas": self.engines, "name": "soak", "api_keys": self.keys}
         settings |= {"extra_args": [f"--mark-{self.mark}"], "drain_timeout": 30}
+        # So that the next operation finds an engine that has failed still down.
+        settings["extra_env"] = {"STANDIN_LOAD_S": "8"}
         return standin_inventory(self.cluster, self.folder, groups, **settings)
 
     def run(self, *arguments):

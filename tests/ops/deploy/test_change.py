@@ -309,6 +309,7 @@ def test_a_drain_waits_for_requests_that_make_progress_and_no_others():
     drain, lost = Drain(600), Unavailable("timed out")
     polls = [lost, lost, look(2), lost, lost, lost]
     assert [bool(drain.update(poll, 1)) for poll in polls] == [False] * 5 + [True]
+    assert Drain(600).update(Observation(Deployed({}, {}, None), True, {}, {}), 0).text == "it does not run"
 
 
 def test_a_first_launch_that_came_up_unwatched_is_good_all_the_same():
