@@ -39,7 +39,7 @@ def stopped_report(
         text,
         _order(cluster, roll),
         roll.cause,
-        "Correct this and run the same command again. It skips what is done"
+        "Correct this and run the same `prepare --rolling` again. It skips what is done"
         + (f", and resumes {turn.title}." if drained else "."),
     )
     changed = bool(state.tried or roll.done or (drained and not turn.was_drained))

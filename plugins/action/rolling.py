@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from textwrap import indent
 from typing import Any, ClassVar
 
 from ..plugin_utils.action import Result
@@ -120,6 +121,8 @@ class ActionModule(repairs.ActionModule):
         if path.is_file() and (report := Report.load(path)).status != DONE:
             # The consent to these repairs does not cover what the drain or the resume has asked about.
             cause = report.text.removesuffix(CONSENT_HINT).rstrip()
+        command = "resume" if "resume" in self.vars["_prepare_state"] else "drain"
+        cause = f"`k3prov {command}` reported:\n{indent(cause, '    ')}"
         state = replace(self._state, roll=self._with_cause(cause))
         return self._result(state, options=self._new_rollout(outage=False))
 

@@ -1,5 +1,8 @@
 """prepare --rolling on a serving cluster, in order. The engines, GPUs and driver packages are stand-ins."""
 
+import json
+import time
+
 import pytest
 
 from k3prov.common import paths
@@ -61,6 +64,24 @@ def turns(document):
     return [(turn["name"], turn["state"]) for turn in document["rolling"]]
 
 
+def test_a_drain_or_a_repair_that_fails_stops_it_before_the_next_engine(cluster, inventory):
+    command = ("prepare", "-i", inventory, "--rolling", "--drivers", "--reboot", "--yes")
+    command += ("-e", "prepare_nvidia_driver=590.1.1")  # the repository has no such version
+    lock = {"who": "other@there", "machine": "there", "pid": 1, "until": time.time() + 600}
+    cluster.run("n1", f"cat > {paths.STATE_DIR}/lock.json", stdin=json.dumps(lock))
+    before = launches(cluster)
+
+    locked = k3prov_json(*command, expect=1)
+    assert (locked["changed"], locked["left_drained"], launches(cluster)) == (False, [], before)
+    assert "`k3prov drain` reported:\n    other@there" in locked["error"]
+
+    sh(cluster, "n1", f"rm {paths.STATE_DIR}/lock.json")
+    stopped = k3prov_json(*command, expect=1)
+    assert "590.1.1" in stopped["hosts"]["n1"]["error"]
+    assert (states(inventory), launches(cluster)[1]) == (["drained", "serving"], before[1])
+    k3prov("resume", "-i", inventory)
+
+
 def test_an_upgrade_stops_at_a_failed_launch_and_the_next_run_finishes_it(cluster, inventory):
     command, before = ("prepare", "-i", inventory, *UPGRADE), launches(cluster)
     assert "Pass --reboot" in k3prov_json(*command, "--yes", expect=1)["obstacles"][0]
@@ -71,7 +92,7 @@ def test_an_upgrade_stops_at_a_failed_launch_and_the_next_run_finishes_it(cluste
 
     with constant_load(f"http://{cluster.host('n3').address}:8000/v1", seconds=3) as outcomes:
         stopped = k3prov_json(*command, "--reboot", "--yes", expect=1)
-        print(stopped["error"])
+        assert "`k3prov resume` reported:" in stopped["error"]
         assert (turns(stopped), stopped["left_drained"]) == (
             [("engine-1", "failed"), ("engine-2", "due")],
             ["n1"],
