@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from tests import lab
@@ -58,10 +59,12 @@ class Deployment:
         return [host for host in self.cluster.hosts if host.address in addresses]
 
     def answering_hosts(self):
-        """The hosts that a client's new conversations reach. They take turns."""
-        hosts = set()
-        for number in range(24):
+        """The hosts that a client's requests reach. So many at once are spread over all that get any."""
+
+        def host_of(number):
+            body = {"model": lab.MODEL_ID, "prompt": f"Task {number}", "standin_seconds": 1}
             with suppress(OSError):
-                body = {"model": lab.MODEL_ID, "prompt": f"Task {number}", "max_tokens": 1}
-                hosts.add(fetch(f"{self.endpoint}/completions", body, self.key)["system_fingerprint"])
-        return hosts
+                return fetch(f"{self.endpoint}/completions", body, self.key)["system_fingerprint"]
+
+        with ThreadPoolExecutor(18) as pool:
+            return set(pool.map(host_of, range(18))) - {None}
