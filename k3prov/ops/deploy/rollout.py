@@ -11,7 +11,8 @@ from k3prov.facts.deployed import Deployed
 from k3prov.facts.history import HISTORY_FILE, Revision, digest, is_confirmed, read_history
 from k3prov.facts.recording import ReadError, Unavailable
 from k3prov.facts.unit_file import normalized_files
-from k3prov.ops.deploy import routers, scope
+from k3prov.ops.deploy import apply_scope, routers
+from k3prov.ops.deploy.apply_scope import in_scope as in_scope
 from k3prov.ops.deploy.change import RequestedChange
 from k3prov.ops.deploy.current import CurrentState, routed_addresses
 from k3prov.ops.deploy.diff import HostTarget, action_needed, in_start_order, is_engine_service
@@ -19,7 +20,6 @@ from k3prov.ops.deploy.maintenance import batch_to_stop
 from k3prov.ops.deploy.model import Rollout, build_rollout
 from k3prov.ops.deploy.ownership import cut_off_hosts
 from k3prov.ops.deploy.record import with_record
-from k3prov.ops.deploy.scope import in_scope as in_scope
 from k3prov.ops.deploy.teardown import services_on
 from k3prov.plan.cluster import Cluster, changes_front, hosts_in_scope
 from k3prov.plan.gateway.service import ENGINE_METRICS
@@ -91,9 +91,9 @@ def plan_rollout(cluster: Cluster, *, trial: bool = False) -> Rollout:
     rollout = _rollout_of(cluster, current, targets, hosts)
     if count := cluster.inventory.options.canary:
         rollout = _canary(cluster, current, targets, rollout, count)
-    scope.require_way_around(cluster, current, rollout)
+    apply_scope.require_way_around(cluster, current, rollout)
     if rollout.held or not changes_front(cluster):
-        scope.require_self_contained(current, targets, rollout.diffs, cluster.inventory.options)
+        apply_scope.require_self_contained(current, targets, rollout.diffs, cluster.inventory.options)
         outdated = tuple(host for host in current.hosts if _proxy_is_outdated(cluster, host))
         rollout = replace(rollout, outdated_routers=() if rollout.held else outdated)
     rollout = replace(
@@ -127,9 +127,9 @@ def _rollout_of(
     trial: bool = False,
 ) -> Rollout:
     present = {host: services_on(cluster.deployed(host), targets[host].services) for host in hosts}
-    services = {host: scope.services_in_scope(cluster, host, present[host], front) for host in hosts}
+    services = {host: apply_scope.services_in_scope(cluster, host, present[host], front) for host in hosts}
     services = {
-        host: names for host, names in services.items() if names or not scope.is_stopped(cluster, host)
+        host: names for host, names in services.items() if names or not apply_scope.is_stopped(cluster, host)
     }
     change = RequestedChange(
         targets,
@@ -149,11 +149,12 @@ def _canary(
     """An engine that is only down, with the launch that it should have, is started and not counted."""
     engines = {host: cluster.engines[host].name for host in whole.diffs if host in cluster.engines}
     changing = {name for host, name in engines.items() if any(map(is_engine_service, drift(cluster, host)))}
-    if not (held := scope.held_by_canary(whole, changing, count)):
-        return scope.with_smoke(whole, changing)
+    if not (held := apply_scope.held_by_canary(whole, changing, count)):
+        return apply_scope.with_smoke(whole, changing)
     hosts = [host for host, name in engines.items() if name not in held]
     return replace(
-        scope.with_smoke(_rollout_of(cluster, current, targets, hosts, front=False), changing), held=held
+        apply_scope.with_smoke(_rollout_of(cluster, current, targets, hosts, front=False), changing),
+        held=held,
     )
 
 
@@ -162,7 +163,7 @@ def _with_drains_finished(
 ) -> Rollout:
     """A drain that was interrupted, or a drained host that was down and is back, leaves an engine running."""
     drained = {peer for host in cluster.maintenance.drained for peer in cluster.peers(host)}
-    running = [host for host in hosts if host in drained and scope.is_stopped(cluster, host)]
+    running = [host for host in hosts if host in drained and apply_scope.is_stopped(cluster, host)]
     batch = batch_to_stop(current.after(rollout.diffs), running)
     if not batch.diffs or batch.guard.last_engines:
         return rollout

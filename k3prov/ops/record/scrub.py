@@ -47,7 +47,7 @@ _LEFT_OUT = f"{paths.STATE_DIR}/weights.json"
 
 class Scrubber:
     def __init__(self, inventory: Inventory, recordings: Mapping[str, Recording]) -> None:
-        self._aliases = Aliases()
+        self._aliases, self._name = Aliases(), inventory.settings.name
         self._node_files = {manifest.IMEX_NODES, *map(node_file_in, recordings.values())}
         self.hosts = {name: f"host-{number:02}" for number, name in enumerate(inventory.hosts, start=1)}
         self._names = {name: alias for name, alias in self.hosts.items() if not ip_of(name)}
@@ -97,7 +97,7 @@ class Scrubber:
             gateway_image=original.gateway_image and self.text(original.gateway_image, names=False),
             balancer_image=original.balancer_image and self.text(original.balancer_image, names=False),
             virtual_address=original.virtual_address and self.text(original.virtual_address),
-            name=None,
+            name=self._deployment(original.name),
             model_path=original.model_path and self._folders[original.model_path],
             extra_env={name: self.text(value) for name, value in original.extra_env.items()},
             extra_args=tuple(map(self.text, original.extra_args)),
@@ -140,7 +140,7 @@ class Scrubber:
                 text if any(text.strip() in cloud.dmi.values() for cloud in CLOUDS.values()) else "scrubbed"
             )
         if source == cluster_record.FILE:
-            text = _without_people(text)
+            text = self._record(text)
         if source in (paths.DEPLOYMENT_FILE, SAVED_STATE, manifest.PODMAN_IMAGE_LIST):
             return self._json(source, text)
         if source.startswith((manifest.LIMITS_FILE, manifest.LIMITS_FOLDER)):
@@ -167,6 +167,17 @@ class Scrubber:
         text = _SERIAL.sub(lambda match: match[1] + self._aliases.number(match[2]), text)
         return self.text(text, names=source.startswith(_NAMED) or source in self._node_files)
 
+    def _deployment(self, name: str | None) -> str | None:
+        return name and ("deployment" if name == self._name else "other-deployment")
+
+    def _record(self, text: str) -> str:
+        if (record := cluster_record.parse_record(text)) is None:
+            return "?"
+        drained = record.maintenance.drained.items()
+        marks = {host: cluster_record.DrainMark("user", mark.since) for host, mark in drained}
+        maintenance = replace(record.maintenance, drained=marks)
+        return replace(record, name=self._deployment(record.name), maintenance=maintenance).dumps()
+
     def _is_relevant(self, image: str) -> bool:
         name = normalized_name(image.removeprefix(f"{self._registry}/") if self._registry else image)
         return name.startswith(("vllm/", "nginx:")) or name in self._images
@@ -190,17 +201,6 @@ class Scrubber:
         if isinstance(value, list):
             return [self._values(item, key) for item in value]
         return self.text(value, key not in ("runtime", "image")) if isinstance(value, str) else value
-
-
-def _without_people(text: str) -> str:
-    """The scrubbed inventory has no k3prov_name either."""
-    if (record := cluster_record.parse_record(text)) is None:
-        return "?"
-    marks = {
-        host: cluster_record.DrainMark("user", mark.since)
-        for host, mark in record.maintenance.drained.items()
-    }
-    return replace(record, name=None, maintenance=replace(record.maintenance, drained=marks)).dumps()
 
 
 def _images(host: Host) -> Iterator[str]:

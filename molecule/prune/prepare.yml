@@ -1,0 +1,9 @@
+---
+- name: Fill the cache's folder
+  hosts: vllm
+  gather_facts: false
+  tasks:
+    - name: Write a compiled kernel and the user's notes
+      ansible.builtin.shell:
+        cmd: mkdir -p /var/cache/k3prov/triton && cd /var/cache/k3prov && echo text | tee triton/kernel notes.txt
+      changed_when: true
