@@ -5,5 +5,5 @@
   tasks:
     - name: Write a compiled kernel and the user's notes
       ansible.builtin.shell:
-        cmd: mkdir -p /var/cache/k3prov/triton && cd /var/cache/k3prov && echo text | tee triton/kernel notes.txt
+        cmd: mkdir -p /var/cache/k3prov/triton && cd /var/cache/k3prov && echo a > triton/kernel && echo b > notes.txt
       changed_when: true

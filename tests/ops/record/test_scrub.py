@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 
 from k3prov.common import paths
 from k3prov.common.errors import InputError
-from k3prov.facts import manifest, read_facts
+from k3prov.facts import cluster_record, manifest, read_facts
 from k3prov.facts import manifest as m
+from k3prov.facts.cluster_record import ClusterRecord, DrainMark, Maintenance
 from k3prov.facts.recording import load_recording
 from k3prov.facts.state import DeploymentRecord
 from k3prov.inventory.read import read_inventory
@@ -174,4 +175,14 @@ def test_a_node_list_in_another_place_is_scrubbed_too(tmp_path, path):
         made.answers(m.IMEX_SETTINGS, imex_settings(path, "\n".join(["# acme's rack", *nodes])))
         made.answers(m.IMEX_TABLE, imex_table(nodes))
     assert_same_verdicts(tmp_path, hosts, cluster_of(hosts))
+    assert "acme" not in contents(tmp_path)
+
+
+def test_the_deployments_record_keeps_what_is_drained_and_names_nobody(tmp_path):
+    hosts, marks = machines("h200", 2), {"n2": DrainMark("ada@acme-ops", 5, "acme's fan")}
+    f.serving(hosts["n1"])
+    record = ClusterRecord(1, "acme-prod", {"n2": "192.0.2.2"}, maintenance=Maintenance(marks))
+    hosts["n1"].files[cluster_record.FILE] = record.dumps()
+    assert_same_verdicts(tmp_path, hosts, cluster_of(hosts, name="acme-prod"))
+    assert list(replay(tmp_path).maintenance.drained) == ["host-02"]
     assert "acme" not in contents(tmp_path)
