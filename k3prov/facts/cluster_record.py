@@ -105,8 +105,15 @@ def stored_records(inventory: Inventory, hosts: Mapping[str, Deployed]) -> dict[
     def with_current_names(record: ClusterRecord) -> ClusterRecord:
         return record.renamed(lambda host: names.get(record.addresses.get(host, ""), host))
 
-    records = {h: stored_record(deployed) for h, deployed in hosts.items()}
-    return {host: with_current_names(record) for host, record in records.items() if record}
+    parsed = {host: parse_record(deployed.state_files.get(NAME, "")) for host, deployed in hosts.items()}
+    records = {host: with_current_names(record) for host, record in parsed.items() if record}
+    # A drained host that a spare has replaced runs nothing, and may be the only one left to tell.
+    return {
+        host: record
+        for host, record in records.items()
+        if hosts[host].units
+        or (host in record.maintenance.drained and record.name == inventory.settings.name)
+    }
 
 
 def newest_record(inventory: Inventory, hosts: Mapping[str, Deployed]) -> ClusterRecord:

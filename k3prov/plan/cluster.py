@@ -163,7 +163,12 @@ def changes_front(cluster: Cluster) -> bool:
     A change to them is verified by a completion, so it needs an engine in each pool.
     """
     pools = cluster.inventory.pools.values()
-    is_whole = cluster.inventory.options.only_engine is None and cluster.request.resumed is None
+    resumed = cluster.request.resumed
+    is_whole = (
+        cluster.inventory.hosts.keys() <= set(resumed)
+        if resumed is not None
+        else not cluster.inventory.options.only_engine
+    )
     return is_whole and not any(map(cluster.out_of_service.issuperset, pools))
 
 

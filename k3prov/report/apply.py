@@ -161,7 +161,7 @@ def _held(rollout: Rollout, done: bool) -> str | None:
         return None
     engines = listed(map(engine_title, rollout.held), most=8)
     if not done:
-        return f"--canary would leave {engines} as now."
+        return f"This would leave {engines} as now."
     return f"Not changed yet: {engines}. Compare in `k3prov status`. Then `apply`, or `rollback`."
 
 
@@ -178,7 +178,7 @@ def _outdated_routers(rollout: Rollout) -> str | None:
     if not rollout.outdated_routers:
         return None
     where = listed(rollout.outdated_routers)
-    return f"The router on {where} is missing or out of date. Apply without --engine to update it."
+    return f"The router on {where} is missing or out of date. `k3prov apply`, without --engine, updates it."
 
 
 def _client(cluster: Cluster) -> str:

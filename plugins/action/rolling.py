@@ -20,7 +20,6 @@ from k3prov.common.text import count, paragraphs
 from k3prov.facts import Facts
 from k3prov.facts.cluster_record import DrainMark
 from k3prov.facts.recording import ReadError
-from k3prov.ops.deploy import routers
 from k3prov.ops.deploy.current import CurrentState
 from k3prov.ops.deploy.maintenance import drain_rollout
 from k3prov.ops.deploy.rollout import current_state, drift
@@ -83,7 +82,7 @@ class ActionModule(repairs.ActionModule):
         order = turns.plan_turns(cluster, by_host, self._serves, self._is_last)
         roll = Roll(order, initial_state(by_host).agreed, hosts)
         reasons = obstacles.before_start(cluster, by_host, order, self._serves, self._drifts)
-        reasons += obstacles.routers_that_wait(cluster, order, self._vllm_routers)
+
         if reasons or (order and self.changes_hosts and not cluster.inventory.options.yes):
             return self.send_report(start_report(cluster, by_host, roll, reasons))
         return self._result(
@@ -177,11 +176,6 @@ class ActionModule(repairs.ActionModule):
     @cached_property
     def _current(self) -> CurrentState:
         return current_state(self.cluster)
-
-    @property
-    def _vllm_routers(self) -> list[str]:
-        fronts = {host: one.files for host, one in self._current.hosts.items() if "router" in one.units}
-        return [host for host, files in fronts.items() if routers.mode(files) != "haproxy"]
 
     def _serves(self, hosts: tuple[str, ...]) -> bool:
         return hosts[0] in self._current.hosts and self._current.is_answering(hosts[0])

@@ -17,7 +17,7 @@ options:
       read_revisions, begin_rollback, restore_pins, unlock, stop_watchdog, remove,
       recall, turn_back, unpin, release, quiet, clear, leave, change, join, keep]
   batch: {description: "The batch's number, from 0. By default the current one.", type: int, aliases: [wave]}
-  phase: {description: "For V(start), V(engines) or V(routers).", type: str}
+  phase: {description: "For V(start), V(engines) or V(routers). For V(log), V(start) or none.", type: str}
 author: k3prov maintainers
 """
 

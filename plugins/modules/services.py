@@ -46,6 +46,7 @@ options:
   start: {type: list, elements: str, description: Units to enable and start.}
   only_secrets: {type: list, elements: str, description: Delete all secret files but these.}
   save_revision: {type: dict, description: "Save the files with this C(serial), C(plan) and C(pins)."}
+  drop_earlier: {type: bool, description: Keep only the newest revision.}
   clear_history: {type: bool, description: Delete the saved revisions.}
   finish: {type: bool, description: Clear the mark of O(begin).}
   step: {type: dict, description: "The options above in one mapping, as earlier releases named them."}
@@ -59,7 +60,8 @@ EXAMPLES = r"""
 """
 
 _OPTIONS = {
-    "bool": "read_revisions take_over unlock begin serving trial daemon_reload clear_history finish",
+    "bool": "read_revisions take_over unlock begin serving trial daemon_reload clear_history finish "
+    "drop_earlier",
     "dict": "lock event write save_revision step",
     "int": "lease serial rollback_to",
     "list": "stale_locks stop remove delete restore_secrets reload start only_secrets",
@@ -175,6 +177,8 @@ def apply_request(request: dict[str, Any], secrets: dict[str, str]) -> dict[str,
             host_files.remove(path)
     if request.get("save_revision"):
         store.add(request["save_revision"])
+    if request.get("drop_earlier"):
+        store.revisions = store.revisions[-1:]
     if request.get("clear_history"):
         store.revisions = []
     if request.get("finish") or request.get("clear_history"):

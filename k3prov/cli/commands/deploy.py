@@ -58,6 +58,7 @@ def rollback(**params: Any) -> None:
 @click.option("--check", is_flag=True, help="Show what would be removed, and change nothing.")
 @click.option("--purge", is_flag=True, help="Also remove all else of k3prov's, except the weights.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask, even on a terminal.")
+@options.allow_outage
 @options.drain_timeout
 @options.message
 def down(**params: Any) -> None:

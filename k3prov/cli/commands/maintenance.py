@@ -18,6 +18,7 @@ _hosts = click.option(
 @click.option("--reason", metavar="TEXT", help="Why, for `k3prov status` and `k3prov history`.")
 @options.dry_run
 @click.option("--yes", "-y", is_flag=True, help="Drain the last serving engine without asking.")
+@options.allow_outage
 @options.drain_timeout
 @options.take_over
 def drain(**params: Any) -> None:

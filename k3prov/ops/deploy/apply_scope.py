@@ -7,7 +7,6 @@ from k3prov.common import paths
 from k3prov.common.errors import InputError
 from k3prov.common.text import engine_title, listed
 from k3prov.inventory.settings import Options
-from k3prov.ops.deploy import routers
 from k3prov.ops.deploy.change import proxies_with_new_key
 from k3prov.ops.deploy.current import CurrentState
 from k3prov.ops.deploy.diff import HostDiff, HostTarget, in_start_order
@@ -25,9 +24,9 @@ def in_scope(cluster: Cluster, names: Iterable[str]) -> tuple[str, ...]:
     return in_start_order(name for name in names if name not in paths.FRONT or changes_front(cluster))
 
 
-def services_in_scope(cluster: Cluster, host: str, names: Iterable[str], front: bool) -> set[str]:
+def services_in_scope(cluster: Cluster, names: Iterable[str], front: bool, engine: bool) -> set[str]:
     services = {name for name in in_scope(cluster, names) if front or name not in paths.FRONT}
-    if not is_stopped(cluster, host):
+    if engine:
         return services
     return services & {*paths.FRONT, paths.FIREWALL} if services & set(paths.FRONT) else set()
 
@@ -55,12 +54,11 @@ def require_self_contained(
     current: CurrentState, targets: Mapping[str, HostTarget], diffs: Mapping[str, HostDiff], options: Options
 ) -> None:
     """Some engines can change alone only if nothing else that runs depends on the change."""
-    flag = "--canary" if options.canary else "--engine" if options.only_engine else "resume"
-    fix = (
-        "Put the inventory back as it was, resume, and then apply."
-        if flag == "resume"
-        else f"Apply without {flag}."
-    )
+    flags = {"--canary": options.canary, "--use-spares": options.use_spares, "--engine": options.only_engine}
+    flag = next((flag for flag, is_given in flags.items() if is_given), "resume")
+    fix = "Put the inventory back, resume, and then apply." if flag == "resume" else f"Apply without {flag}."
+    states = [deployed.state for deployed in current.hosts.values() if deployed.unit("router").running]
+    served = {state.model for state in states if state}
     for host, diff in diffs.items():
         if left := _left_behind(current, diffs, host):
             raise InputError(
@@ -69,6 +67,9 @@ def require_self_contained(
             )
         if diff.write_secrets and (proxies := proxies_with_new_key(current, targets)):
             raise InputError(f"{flag}: {proxies[0]} shares the secrets that change. {fix}")
+        state = targets[host].state
+        if flag != "--engine" and "vllm" in diff.start and state and served - {state.model}:
+            raise InputError(f"{flag}: the other engines serve {min(served)}, and not {state.model}. {fix}")
 
 
 def require_way_around(cluster: Cluster, current: CurrentState, rollout: Rollout) -> None:
@@ -77,14 +78,9 @@ def require_way_around(cluster: Cluster, current: CurrentState, rollout: Rollout
     if not stopped:
         return
     title, fix = engine_title(cluster.engines[stopped[0]].name), "Resume it first, or pass --use-spares."
-    after = current.after(rollout.diffs).hosts
     for host, diff in rollout.diffs.items():
         if "vllm" in diff.stop and (left := _left_behind(current, rollout.diffs, host)):
             raise InputError(f"The plan moves {listed(left)} to {title}, which is out of service. {fix}")
-        if "router" in diff.start and routers.mode(after[host].files) != "haproxy":
-            raise InputError(
-                f"vllm-router must start, and would wait for {title}, which is out of service. {fix}"
-            )
 
 
 def _left_behind(current: CurrentState, diffs: Mapping[str, HostDiff], host: str) -> list[str]:

@@ -1,6 +1,6 @@
 """Splits a change into batches. Each is applied, verified and saved before the next begins."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 
 from k3prov.common import paths
@@ -9,7 +9,7 @@ from k3prov.facts.history import digest
 from k3prov.ops.deploy import routers
 from k3prov.ops.deploy.change import RequestedChange, ServiceGroup, group_services, key_diffs
 from k3prov.ops.deploy.current import CurrentState
-from k3prov.ops.deploy.diff import HostDiff, HostTarget, in_start_order
+from k3prov.ops.deploy.diff import HostDiff, in_start_order
 from k3prov.ops.deploy.guard import Guard, guard_of
 from k3prov.ops.deploy.monitor import Phase
 from k3prov.ops.deploy.phases import phases_of
@@ -126,10 +126,16 @@ def _batch(
     )
 
 
-def _lists(current: CurrentState, change: RequestedChange, hosts: Iterable[str]) -> dict[str, list[str]]:
-    """By the host of each router, its engines. Those that an earlier batch has added are in its target."""
-    planned = {host: routers.workers(change.targets.get(host, HostTarget()).files) for host in hosts}
-    return {host: [*routers.workers(current.hosts[host].files), *urls] for host, urls in planned.items()}
+def _lists(
+    current: CurrentState, change: RequestedChange, routing: Mapping[str, RouterUpdate]
+) -> dict[str, list[str]]:
+    """By the host of each router, its engines, with those that an earlier batch can have added."""
+    lists = {host: list(routers.workers(current.hosts[host].files)) for host in routing}
+    for host in routing.keys() & change.targets.keys():
+        lists[host] += (
+            routers.workers(change.targets[host].files) if routing[host].mode != "disaggregated" else ()
+        )
+    return lists
 
 
 def _routing(

@@ -28,7 +28,7 @@ def step_failed(host: str, reason: str) -> Failure:
 
 def no_other_engine(title: str, seconds: int) -> Failure:
     headline = f"No other engine took requests in {duration(seconds)}, so {title} was not stopped."
-    advice = "See `k3prov status` and `k3prov diagnose`. To stop it all the same, set k3prov_allow_outage."
+    advice = "See `k3prov status` and `k3prov diagnose`. To stop it all the same, pass --allow-outage."
     return Failure(headline, f"{headline}\n{advice}", {"last_engine": True})
 
 

@@ -64,7 +64,7 @@ def _can_take_over(current: CurrentState, host: str, url: str) -> bool:
     """Now, or without help after a while."""
     if host in current.out_of_service or (host in current.hosts and "vllm" not in current.hosts[host].units):
         return False
-    if host in current.verified or current.is_routed(_address(url), unknown=host not in current.hosts):
+    if host in current.verified or current.is_routed(_address(url), unknown=False):
         return True
     if host not in current.hosts or not _runs_good_launch(current, host):
         return False

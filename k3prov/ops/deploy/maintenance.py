@@ -20,7 +20,7 @@ from k3prov.plan.maintenance import stored_maintenance
 
 def drain_rollout(inventory: Inventory, current: CurrentState, mark: DrainMark) -> Rollout:
     engines = deployed_engines(inventory, current)
-    chosen, stored = _to_drain(inventory, engines), stored_maintenance(inventory, current.hosts)
+    chosen, stored = _to_drain(inventory, engines, current), stored_maintenance(inventory, current.hosts)
     # Draining again keeps who and since, unless it gives another reason.
     marks = {
         h: mark
@@ -35,7 +35,10 @@ def drain_rollout(inventory: Inventory, current: CurrentState, mark: DrainMark) 
     # Unlike a restart, this is asked for by name. It needs a yes only if no engine is left.
     in_use = tuple(name for name, hosts in engines.items() if affected & set(hosts))
     rollout = replace(rollout, interrupts=_last_engines(current, batch), stopped=in_use)
-    return with_record(rollout, inventory, current, stored, replace(stored, drained=stored.drained | marks))
+    name = newest_record(inventory, current.hosts).name  # only apply names a deployment
+    return with_record(
+        rollout, inventory, current, name, stored, replace(stored, drained=stored.drained | marks)
+    )
 
 
 def deployed_engines(inventory: Inventory, current: CurrentState) -> dict[str, tuple[str, ...]]:
@@ -72,6 +75,9 @@ def resume_request(cluster: Cluster) -> MaintenanceRequest:
         if drained.keys() & hosts
         else [f"{listed(hosts)}: not drained." if hosts else "Nothing is drained."]
     )
+    # With no engine in a pool, apply has left the routers and gateways as they were.
+    if drained.keys() & hosts and any(map(cluster.out_of_service.issuperset, inventory.pools.values())):
+        hosts = tuple(inventory.hosts)
     return replace(
         cluster.request,
         maintenance=replace(cluster.maintenance, drained=left),
@@ -80,11 +86,17 @@ def resume_request(cluster: Cluster) -> MaintenanceRequest:
     )
 
 
-def _to_drain(inventory: Inventory, engines: dict[str, tuple[str, ...]]) -> tuple[str, ...]:
+def _to_drain(
+    inventory: Inventory, engines: dict[str, tuple[str, ...]], current: CurrentState
+) -> tuple[str, ...]:
     if not engines:
         raise InputError("No engine is deployed, so there is nothing to drain.")
     if (name := inventory.options.only_engine) is None:
         return inventory.matched_hosts
+    if name not in engines and (unread := [host for host in inventory.hosts if host not in current.hosts]):
+        raise InputError(
+            f"--engine: no host that was read has {name}. If it is on {listed(unread)}, use --limit."
+        )
     if name not in engines:
         raise unknown("--engine", name, sorted(engines))
     return tuple(host for host in engines[name] if host in inventory.hosts)

@@ -23,6 +23,7 @@ class Rollout:
     pin_files: dict[str, str] = field(default_factory=dict)  # by path, written before the first batch
     trial: bool = False  # a temporary launch by `capacity`
     held: tuple[str, ...] = ()  # engines that `--canary` leaves for the next apply
+    missed_revisions: tuple[str, ...] = ()  # resumed hosts whose saved revisions are not the others'
     stopped: tuple[str, ...] = ()  # engines that `drain` acts on
     cut_off: tuple[str, ...] = ()  # hosts outside the inventory that lose an engine, or their router
     record: ClusterRecord | None = None

@@ -38,13 +38,21 @@ def cut_off_hosts(
     known = newest_record(inventory, current.hosts).addresses
     inside |= {address for host, address in known.items() if host in inventory.hosts}
     hosts: set[str] = set()
-    for host, diff in diffs.items():
-        record = stored_record(current.hosts[host]) or ClusterRecord()
-        if diff and not (name and record.name == name):
+    for host, deployed in current.hosts.items():
+        record, diff = stored_record(deployed) or ClusterRecord(), diffs.get(host, HostDiff())
+        # A new name shuts out the inventory that has the other hosts.
+        if record.name != name if name else diff:
             names = {address: member for member, address in record.addresses.items()}
-            users = _dependants(inventory, current, host, diff, record)
+            users = [
+                *_dependants(inventory, current, host, diff, record),
+                *(_partners(deployed) if name else ()),
+            ]
             hosts.update(names.get(user, user) for user in users if user not in inside)
     return tuple(sorted(hosts))
+
+
+def _partners(deployed: Deployed) -> tuple[str, ...]:
+    return (*(deployed.state.engine_hosts if deployed.state else ()), *routers.addresses(deployed.files))
 
 
 def _dependants(

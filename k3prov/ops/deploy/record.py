@@ -16,6 +16,7 @@ def with_record(
     rollout: Rollout,
     inventory: Inventory,
     current: CurrentState,
+    name: str | None,
     before: Maintenance,
     maintenance: Maintenance,
     addresses: Mapping[str, str] | None = None,
@@ -28,7 +29,7 @@ def with_record(
     record = ClusterRecord(
         # A host that missed a `down` must not have a higher one than the deployment that follows.
         serial=max(old.serial + 1, int(time.time())),
-        name=inventory.settings.name,
+        name=name,
         addresses={host: address for host, address in old.addresses.items() if host in inventory.hosts}
         | {host: address for host, address in (addresses or {}).items() if host in hosts}
         | {host: state.address for host, state in states.items()},
@@ -41,7 +42,9 @@ def with_record(
         ),
         maintenance=maintenance,
     )
-    holders = tuple(host for host in hosts if hosts[host].units)
+    holders = tuple(
+        host for host in hosts if hosts[host].units or host in {*before.drained, *maintenance.drained}
+    )
     changes = _changes(replace(old, maintenance=before), record)
     if not changes and (stale := _stale_copies(inventory, current.hosts, record)):
         changes = (f"the record of the deployment is written again on {listed(stale)}",)

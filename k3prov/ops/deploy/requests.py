@@ -63,6 +63,7 @@ def save(rollout: Rollout, batch: Batch, host: str) -> ServiceRequest:
     request: ServiceRequest = {"expect_digest": batch.after[host], "finish": not rollout.trial}
     if revision := rollout.revision:
         request["save_revision"] = {"serial": revision.serial, "plan": revision.plan, "pins": revision.pins}
+        request["drop_earlier"] = host in rollout.missed_revisions
     last = [other for other in rollout.batches if host in other.diffs][-1]
     if batch == last and host in rollout.secrets:
         request["only_secrets"] = rollout.secrets[host]

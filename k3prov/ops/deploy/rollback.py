@@ -1,6 +1,6 @@
 """Rollouts that need no plan: a restart, and rollbacks to a revision that the hosts have saved."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from k3prov.common import paths
@@ -99,8 +99,14 @@ def roll_back(
     else:
         newest = max((saved[-1].serial for saved in saved_on.values()), default=0)
         on_newest = [host for host, saved in saved_on.items() if saved[-1].serial == newest]
-        if any(len(saved_on[host]) < 2 for host in on_newest):
-            raise RefusedError("The hosts save only one earlier launch, and are on that one already.")
+        _require_newest_in_service(current, [] if engine else running)
+        if short := [host for host in on_newest if len(saved_on[host]) < 2]:
+            if len(short) == len(on_newest):
+                raise RefusedError("The hosts save only one earlier launch, and are on that one already.")
+            raise RefusedError(
+                f"The launch before this one is not saved on {listed(short)}, as after a drain. Put the "
+                "settings that you want in the inventory and apply, or drain that engine first."
+            )
         revisions = {host: saved_on[host][-2] for host in on_newest}
     if all(revision.empty for revision in revisions.values()):
         raise RefusedError("The hosts have saved no earlier launch to roll back to.")
@@ -169,6 +175,21 @@ def _in_service(current: CurrentState, engine: str | None) -> list[str]:
         raise RefusedError(f"Drained: {listed(ranks)}. `k3prov resume` starts a drained engine.")
     with_front = [h for h in hosts if not current.hosts[h].units.keys().isdisjoint(paths.FRONT)]
     return [host for host in hosts if host not in stopped or host in with_front]
+
+
+def _require_newest_in_service(current: CurrentState, running: Collection[str]) -> None:
+    """Otherwise the engines that never got the newest change would undo the one before it."""
+
+    def serial(host: str) -> int:
+        history = read_history(current.hosts[host])
+        return max(history.pending_serial or 0, history.last_good.serial if history.last_good else 0)
+
+    newest = max(map(serial, running), default=None)
+    drained = (h for h in current.hosts if h in current.out_of_service and "vllm" in current.hosts[h].units)
+    if newest is not None and (ahead := [host for host in drained if serial(host) > newest]):
+        raise RefusedError(
+            f"Only the drained {listed(ahead)} has the newest change. Put the inventory back, and resume."
+        )
 
 
 def _as_it_is(deployed: Deployed) -> HostTarget:

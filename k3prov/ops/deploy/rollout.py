@@ -1,16 +1,14 @@
 """Computes the rollout from what is deployed to the plan."""
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from k3prov.common import paths
 from k3prov.common.errors import InputError
 from k3prov.facts.answer import Answer
 from k3prov.facts.deployed import Deployed
-from k3prov.facts.history import HISTORY_FILE, Revision, digest, is_confirmed, read_history
+from k3prov.facts.history import HISTORY_FILE, is_confirmed
 from k3prov.facts.recording import ReadError, Unavailable
-from k3prov.facts.unit_file import normalized_files
 from k3prov.ops.deploy import apply_scope, routers
 from k3prov.ops.deploy.apply_scope import in_scope as in_scope
 from k3prov.ops.deploy.change import RequestedChange
@@ -20,14 +18,12 @@ from k3prov.ops.deploy.maintenance import batch_to_stop
 from k3prov.ops.deploy.model import Rollout, build_rollout
 from k3prov.ops.deploy.ownership import cut_off_hosts
 from k3prov.ops.deploy.record import with_record
+from k3prov.ops.deploy.revisions import missed_revisions, next_revision
 from k3prov.ops.deploy.teardown import services_on
 from k3prov.plan.cluster import Cluster, changes_front, hosts_in_scope
-from k3prov.plan.gateway.service import ENGINE_METRICS
 from k3prov.render.files import host_files
 from k3prov.render.renames import with_stored_names
 from k3prov.render.secret_files import secrets_needed
-
-_HOST_ROUTE = re.compile(rf"location = .?{ENGINE_METRICS}.*")  # the gateway's, to one host's metrics
 
 
 def current_state(cluster: Cluster) -> CurrentState:
@@ -91,20 +87,29 @@ def plan_rollout(cluster: Cluster, *, trial: bool = False) -> Rollout:
     rollout = _rollout_of(cluster, current, targets, hosts)
     if count := cluster.inventory.options.canary:
         rollout = _canary(cluster, current, targets, rollout, count)
+    if cluster.inventory.options.use_spares and not cluster.inventory.options.yes:
+        rollout = _without_restarts(cluster, current, targets, rollout)
     apply_scope.require_way_around(cluster, current, rollout)
     if rollout.held or not changes_front(cluster):
         apply_scope.require_self_contained(current, targets, rollout.diffs, cluster.inventory.options)
         outdated = tuple(host for host in current.hosts if _proxy_is_outdated(cluster, host))
         rollout = replace(rollout, outdated_routers=() if rollout.held else outdated)
-    rollout = replace(
-        rollout,
-        revision=_next_revision(current, targets) if rollout.batches else None,
-        cut_off=cut_off_hosts(cluster.inventory, current, rollout.diffs),
-    )
+    if rollout.batches:
+        resumed = {peer for host in cluster.request.stored.drained for peer in cluster.peers(host)}
+        revision = next_revision(current, targets, resumed)
+        missed = missed_revisions(current, rollout.diffs, resumed, revision)
+        rollout = replace(rollout, revision=revision, missed_revisions=missed)
+    rollout = replace(rollout, cut_off=cut_off_hosts(cluster.inventory, current, rollout.diffs))
     addresses = {host: node.address for host, node in cluster.detected_site().nodes.items()}
     rollout = _with_drains_finished(cluster, current, rollout, hosts)
     return with_record(
-        rollout, cluster.inventory, current, cluster.request.stored, cluster.maintenance, addresses
+        rollout,
+        cluster.inventory,
+        current,
+        cluster.inventory.settings.name,
+        cluster.request.stored,
+        cluster.maintenance,
+        addresses,
     )
 
 
@@ -125,12 +130,13 @@ def _rollout_of(
     hosts: Sequence[str],
     front: bool = True,
     trial: bool = False,
+    held: Collection[str] = (),
 ) -> Rollout:
+    """The engines on the `held` hosts stay as they are."""
     present = {host: services_on(cluster.deployed(host), targets[host].services) for host in hosts}
-    services = {host: apply_scope.services_in_scope(cluster, host, present[host], front) for host in hosts}
-    services = {
-        host: names for host, names in services.items() if names or not apply_scope.is_stopped(cluster, host)
-    }
+    idle = {host for host in hosts if host in held or apply_scope.is_stopped(cluster, host)}
+    services = {h: apply_scope.services_in_scope(cluster, present[h], front, h not in idle) for h in hosts}
+    services = {host: names for host, names in services.items() if names or host not in idle}
     change = RequestedChange(
         targets,
         services,
@@ -156,6 +162,26 @@ def _canary(
         apply_scope.with_smoke(_rollout_of(cluster, current, targets, hosts, front=False), changing),
         held=held,
     )
+
+
+def _without_restarts(
+    cluster: Cluster, current: CurrentState, targets: dict[str, HostTarget], whole: Rollout
+) -> Rollout:
+    """From a timer, a spare must not wait for consent to another change, such as one with a canary."""
+    serving = [
+        host
+        for host, diff in whole.diffs.items()
+        if "vllm" in diff.stop and current.interrupted_by({host: diff})
+    ]
+    strays = [h for h in current.replaced & whole.diffs.keys() if current.interrupted_by({h: whole.diffs[h]})]
+    if not (serving or strays):
+        return whole
+    held = {peer for host in serving for peer in (*cluster.peers(host), *current.peers(host))}
+    hosts = [host for host in whole.diffs if host not in strays or cluster.services(host)]
+    engines = dict.fromkeys(
+        cluster.engines[host].name for host in hosts if host in held and host in cluster.engines
+    )
+    return replace(_rollout_of(cluster, current, targets, hosts, held=held), held=tuple(engines))
 
 
 def _with_drains_finished(
@@ -203,41 +229,6 @@ def _needs_health_check(
         or (bool(services) and HISTORY_FILE in cluster.deployed(host).damaged)
         or not all(_serves(answers.get(name)) for name in servers)
         or ("vllm" in services and any(missing_from_router))
-    )
-
-
-def _next_revision(current: CurrentState, targets: Mapping[str, HostTarget]) -> Revision:
-    """A change that takes several applies, by --engine or after an interruption, is still one change.
-
-    Files that differ only in comments, layout or named keys are no new revision, so the earlier one stays.
-    """
-    files = {host: normalized_files(target.files) for host, target in targets.items()}
-    plan = digest({f"{host}:{path}": text for host in files for path, text in files[host].items()})
-    last_good = {
-        host: revision
-        for host, deployed in current.hosts.items()
-        if (revision := read_history(deployed).last_good)
-    }
-    newest = max(last_good.values(), key=lambda revision: revision.serial, default=Revision(0))
-    new_secrets = any(
-        not path.startswith(paths.NAMED_KEYS)
-        for host in last_good
-        if last_good[host].serial == newest.serial
-        for path in targets[host].stale_secrets
-    )
-    is_new = newest.plan != plan and not (newest.plan and _runs_already(current, targets))
-    return Revision(newest.serial + (is_new or new_secrets), plan)
-
-
-def _runs_already(current: CurrentState, targets: Mapping[str, HostTarget]) -> bool:
-    """The plan's digest also changes when a host is renamed, or is down."""
-
-    def without_names(files: Mapping[str, str]) -> dict[str, str]:
-        return {path: _HOST_ROUTE.sub("", text) for path, text in normalized_files(files).items()}
-
-    return all(
-        is_confirmed(deployed) and without_names(deployed.files) == without_names(targets[host].files)
-        for host, deployed in current.hosts.items()
     )
 
 

@@ -226,7 +226,7 @@ class RolloutState:
             case "unlock":
                 return {"unlock": True, "event": self._event(ended=True)}
             case "log":
-                return {"event": self._event(ended=True)}
+                return {"event": self._event(ended=phase != "start")}
             case "mark":
                 return requests.mark(rollout)
             case "stop":

@@ -15,7 +15,7 @@ class Step:
     name: str
     title: str  # the name of its task
     hosts: tuple[str, ...]
-    phase: str | None = None  # of `start` and `wait`
+    phase: str | None = None  # of `start`, `wait` and `log`
     max_polls: int = 0  # of `wait`
     engine: str | None = None  # of `canary`
 
@@ -97,8 +97,9 @@ def _stop_watchdogs(diffs: Mapping[str, HostDiff]) -> list[Step]:
 
 def down_steps(rollout: Rollout) -> Iterator[Step]:
     hosts = [host for host, diff in rollout.diffs.items() if diff]
+    yield from step("log", "Add the command to the history", hosts, "start")
     for batch in rollout.batches:
         yield from _drain_steps(batch, ())
     yield from _stop_watchdogs(rollout.diffs)
     yield from step("remove", "Stop and remove the services", hosts)
-    yield from step("log", "Add the change to the history", hosts)
+    yield from step("log", "Add its result to the history", hosts)

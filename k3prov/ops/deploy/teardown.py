@@ -4,12 +4,13 @@ from collections.abc import Iterable, Mapping
 
 from k3prov.common import paths
 from k3prov.common.errors import InputError, unknown
+from k3prov.facts import cluster_record
 from k3prov.facts.deployed import Deployed
 from k3prov.facts.observe import Observation
 from k3prov.facts.recording import Unavailable
 from k3prov.ops.deploy.batches import stopping_batch
 from k3prov.ops.deploy.current import CurrentState
-from k3prov.ops.deploy.diff import HostTarget, diff_host, owner
+from k3prov.ops.deploy.diff import HostDiff, HostTarget, diff_host, owner
 from k3prov.ops.deploy.model import Rollout
 
 
@@ -35,6 +36,8 @@ def tear_down(
             services -= {*paths.FRONT, paths.FIREWALL}
             target = HostTarget(readers={paths.SECRETS: paths.PROXIES})
         diffs[host] = diff_host(deployed[host], target, services, ())
+        if not (engine or diffs[host]) and cluster_record.NAME in deployed[host].state_files:
+            diffs[host] = HostDiff(delete=(cluster_record.FILE,))
     current = CurrentState(dict(deployed), out_of_service=frozenset(out_of_service))
     batches = (stopping_batch(current, diffs),) if engine else ()
     return Rollout(diffs, current.interrupted_by(diffs), batches=batches)

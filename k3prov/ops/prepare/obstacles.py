@@ -1,6 +1,6 @@
 """The reasons why `--rolling` must not begin, or must not go on."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from k3prov.checks import ROLES, preflight_findings, run_checks
 from k3prov.checks.host import uniform
@@ -32,18 +32,6 @@ def before_start(
         )
     reasons += _failing_checks(cluster, by_host, [turn for turn in engines if serves(turn.hosts)])
     return reasons if cluster.inventory.options.allow_outage else [*reasons, *_outages(turns)]
-
-
-def routers_that_wait(cluster: Cluster, turns: Sequence[Turn], vllm_routers: Collection[str]) -> list[str]:
-    """vllm-router serves only once every engine on its list is up."""
-    hosts = [host for turn in turns for host in turn.routers if host in vllm_routers]
-    drained = [host for host in cluster.engines if host in drained_by_operator(cluster)]
-    if not (hosts and drained):
-        return []
-    return [
-        f"vllm-router on {listed(hosts)} would restart, and wait for the engine on {listed(drained)}, "
-        "which is drained. Resume that first."
-    ]
 
 
 def before_turn(cluster: Cluster, by_host: Mapping[str, HostRepairs], turn: Turn) -> list[str]:

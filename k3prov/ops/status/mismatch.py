@@ -28,6 +28,8 @@ def _against_plan(cluster: Cluster, hosts: Mapping[str, Observation]) -> Iterato
         served = grouped((state.endpoint, host) for host, state in states.items() if cluster.services(host))
         for endpoint in served.keys() - {plan.endpoint}:
             yield f"{listed(served[endpoint])}: deployed for {endpoint}, and not for {plan.endpoint}"
+    if len(models := {state.model for host, state in states.items() if cluster.services(host)}) > 1:
+        yield f"the hosts name the model {listed(sorted(models), between=' and ')}"
     for engine in plan.engines:
         deployed = {states[host].engine_hosts for host in engine.hosts if host in states} - {(), engine.hosts}
         if deployed:

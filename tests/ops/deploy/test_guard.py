@@ -114,7 +114,7 @@ def test_down_drains_one_engine_and_leaves_the_gateway_its_secrets():
     hosts = replicas(api_key="first-key")
     hosts.do("absent", only_engine="engine-1")
     assert " ".join(step.name for step in hosts.steps) == (
-        "guard deregister drain recheck drain stop_watchdog remove log"
+        "log guard deregister drain recheck drain stop_watchdog remove log"
     )
     assert paths.SECRETS in hosts["n1"].disk and "vllm" not in hosts["n1"].running
     hosts.do("absent", only_engine="engine-2")
@@ -133,3 +133,20 @@ def test_an_engine_that_was_down_when_it_was_read_is_drained_all_the_same():
     del hosts["n2"].running["vllm"]
     first, _ = hosts.command("present", **NEW).rollout.batches
     assert (first.interrupts, first.drains, list(first.guard.checks)) == (False, ("n2",), ["n1"])
+
+
+@pytest.mark.parametrize("other", ["removed", "unreachable"])
+def test_down_does_not_wait_for_an_engine_that_is_gone(other):
+    hosts = replicas()
+    if other == "removed":
+        hosts.do("absent", only_engine="engine-2")
+    else:
+        hosts.dead = {"n2"}
+    assert hosts.command("absent", only_engine="engine-1").rollout.batches[0].guard.checks == {}
+
+
+def test_under_prefill_decode_nothing_waits_for_an_engine_that_the_router_cannot_list_yet():
+    hosts = serving(3, {"prefill": ["n1"], "decode": ["n2"], "spare": ["n3"]}, replicas=1)
+    hosts.groups = {"prefill": ["n1"], "decode": ["n3"], "spare": ["n2"]}
+    state = hosts.command("present")
+    assert state.needs_consent and not any(batch.guard.checks for batch in state.rollout.batches)

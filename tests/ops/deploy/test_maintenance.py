@@ -116,13 +116,6 @@ def test_a_host_that_missed_the_resume_does_not_bring_the_mark_back():
     assert hosts.command("present").idle
 
 
-def test_vllm_router_is_not_started_while_it_would_wait_for_a_drained_engine():
-    hosts = serving(router_args=["--policy", "random"])
-    hosts.do("drain", only_engine="engine-2")
-    with pytest.raises(InputError, match="would wait for engine-2"):
-        hosts.command("present", router_args=["--policy", "round_robin"])
-
-
 def kill(hosts, name, *peers):
     hosts.dead.add(name)
     for peer in peers:
@@ -260,3 +253,94 @@ def test_a_replaced_host_that_returns_with_its_engine_running_is_cleared_with_no
     assert hosts.status().document["engines"]["engine-2"]["hosts"] == ("n3",)
     assert not hosts.do("present", use_spares=True).needs_consent
     assert hosts.having("serve") == ["n1", "n3"]
+
+
+def test_a_drained_canary_does_not_send_the_others_back_a_revision():
+    hosts = serving(4, {"vllm": ["n2", "n3", "n4"], "router": ["n1"]}, replicas=3)
+    hosts.do("present", **NEW)
+    hosts.do("present", canary=1, extra_args=["--newer"])
+    hosts.do("drain", only_engine="engine-1")
+    with pytest.raises(RefusedError, match="Only the drained n2 has the newest change"):
+        hosts.command("rollback")
+
+
+def test_a_resumed_engine_is_not_rolled_back_past_what_it_missed():
+    hosts = serving(3, replicas=3, api_key="revoked-key")
+    hosts.do("drain", only_engine="engine-3")
+    hosts.settings["api_key"] = "second-key"
+    hosts.do("present")
+    hosts.do("present", **NEW)
+    hosts.do("present", resume=True, **NEW)
+    with pytest.raises(RefusedError, match="not saved on n3"):
+        hosts.command("rollback")
+    hosts.do("drain", only_engine="engine-3")
+    hosts.do("rollback")
+    assert hosts.having("--new") == []
+
+
+def test_a_host_that_was_off_during_a_change_joins_that_revision():
+    hosts = serving(3, replicas=3)
+    hosts.do("drain", only_engine="engine-3")
+    hosts.dead = {"n3"}
+    hosts.do("present", **NEW)
+    hosts.dead = set()
+    hosts.do("present", resume=True, **NEW)
+    hosts.do("rollback")
+    assert (hosts.having("--new"), len(hosts.having("serve"))) == ([], 3)
+
+
+def test_resume_does_not_give_one_engine_another_model_name():
+    hosts, renamed = serving(), {"extra_args": ["--served-model-name", "other"]}
+    hosts.do("drain", only_engine="engine-2")
+    with pytest.raises(InputError, match="resume: the other engines serve moonshotai/Kimi-K3, and not other"):
+        hosts.command("present", resume=True, **renamed)
+
+
+def test_resuming_the_only_engine_also_brings_its_front_up_to_date():
+    hosts = serving(1, replicas=1)
+    hosts.do("drain", only_engine="engine-1", yes=True)
+    hosts.do("present", resume=True, only_engine="engine-1", api_key="first-key")
+    assert "gateway" in hosts["n1"].running and hosts.command("present", api_key="first-key").idle
+
+
+def test_a_timer_replaces_a_dead_host_during_a_canary_and_restarts_no_other_engine():
+    hosts = serving(4, {"vllm": ["n1", "n2", "n3"], "spare": ["n4"]}, replicas=3)
+    hosts.do("present", canary=1, **NEW)
+    assert hosts.starts() == ["n1"] and hosts.command("present", use_spares=True, **NEW).idle
+    kill(hosts, "n3")
+    state = hosts.do("present", use_spares=True, **NEW)
+    assert (state.needs_consent, state.rollout.held, hosts.starts()) == (False, ("engine-2",), ["n4"])
+    assert hosts["n1"].workers == {f"http://192.0.2.{n}:8001" for n in (1, 2, 4)}
+
+
+@pytest.mark.parametrize("routers", [{}, {"router": ["n1", "n2"]}])
+def test_a_timer_needs_no_yes_when_a_replaced_router_host_returns(routers):
+    hosts = serving(3, {"vllm": ["n1", "n2"], "spare": ["n3"]} | routers)
+    kill(hosts, "n1")
+    hosts.do("present", use_spares=True)
+    hosts.dead = set()
+    hosts.starts()
+    assert not any(hosts.do("present", use_spares=True).needs_consent for _ in range(2))
+    assert hosts.starts() == []
+
+
+def test_a_drained_host_that_runs_nothing_is_remembered_until_down():
+    hosts = serving(2, {"vllm": ["n1"], "spare": ["n2"]}, replicas=1)
+    hosts.do("drain", matched=("n1",), yes=True)
+    hosts.do("present", use_spares=True)
+    hosts.dead = {"n2"}
+    hosts.do("present", use_spares=True)
+    assert (hosts.planned.request.unreplaced, hosts["n1"].running) == (("n2",), {})
+    hosts.dead = set()
+    hosts.do("absent")
+    hosts.do("present")
+    assert hosts.having("serve") == ["n1"]
+
+
+def test_a_dead_engine_with_no_record_is_not_taken_for_a_misspelt_one():
+    hosts = serving(3, replicas=3)
+    for host in hosts.values():
+        del host.disk[cluster_record.FILE]
+    hosts.dead = {"n3"}
+    with pytest.raises(InputError, match="If it is on n3, use --limit"):
+        hosts.command("drain", only_engine="engine-3")

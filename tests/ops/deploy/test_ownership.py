@@ -152,3 +152,12 @@ def test_other_damaged_state_is_named_and_written_again(name):
     assert hosts.status().document["damaged"] == {"n3": (path,)}
     hosts.do("present")
     assert (hosts.status().document["damaged"], hosts.starts()) == ({}, [])
+
+
+def test_a_second_inventory_does_not_name_an_unnamed_deployment_unasked():
+    hosts = serving(3, replicas=3)
+    hosts.do("drain", only_engine="engine-3", name="test")
+    assert hosts.status().document["name"] is None
+    as_second_inventory(hosts, {"vllm": ["n1", "n2"]}, replicas=2, name="test")
+    state = hosts.command("present", only_engine="engine-1")
+    assert (state.rollout.cut_off, state.needs_consent) == (("n3",), True)

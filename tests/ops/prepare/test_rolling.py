@@ -134,8 +134,6 @@ def test_an_operators_drain_is_repaired_but_not_resumed_and_can_leave_a_last_eng
     assert site.order == ["n2, n4", "engine-3", "engine-1"]
     assert [turn.last_engine for turn in site.turns] == [False, True, False]
     assert "No other engine can take the requests of engine-3" in site.obstacles[0]
-    assert obstacles.routers_that_wait(site.cluster, site.turns, []) == []
-    assert "wait for the engine on n2" in obstacles.routers_that_wait(site.cluster, site.turns, ["n1"])[0]
 
 
 def test_the_next_run_resumes_its_own_drain_first_and_keeps_to_its_driver(site):
