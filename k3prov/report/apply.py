@@ -147,7 +147,7 @@ def _table(cluster: Cluster, actions: Mapping[str, Mapping[str, str]], done: boo
 
 
 def _maintenance(cluster: Cluster, rollout: Rollout, done: bool) -> str:
-    changes = [f"{'Recorded' if done else 'To record'}: {line}." for line in rollout.record_changes]
+    changes = [f"{'Stored' if done else 'To store'} on the hosts: {line}." for line in rollout.record_changes]
     stopping = (batch.title for batch in rollout.batches if batch.only_stops)
     changes += [
         f"{title} is drained and still ran, so it {'was' if done else 'would be'} stopped."

@@ -47,20 +47,20 @@ def with_record(
     )
     changes = _changes(replace(old, maintenance=before), record)
     if not changes and (stale := _stale_copies(inventory, current.hosts, record)):
-        changes = (f"the record of the deployment is written again on {listed(stale)}",)
+        changes = (f"a new copy of cluster.json for {listed(stale)}",)
     return replace(rollout, record=record, record_hosts=holders, record_changes=changes)
 
 
 def _changes(old: ClusterRecord, new: ClusterRecord) -> tuple[str, ...]:
     before, after = old.maintenance, new.maintenance
-    lines = [f"the deployment is named {new.name or 'nothing'}"] if old.name != new.name else []
+    lines = [f"the name {new.name}" if new.name else "no name"] if old.name != new.name else []
     for host in dict.fromkeys((*before.replaced, *after.replaced)):
         was, now = before.replaced.get(host, host), after.replaced.get(host, host)
-        lines += [f"{now} takes the place of {was}"] if was != now else []
+        lines += [f"{now} in the place of {was}"] if was != now else []
     if drained := [host for host, mark in after.drained.items() if before.drained.get(host) != mark]:
-        lines.append(f"drained: {listed(drained)}")
+        lines.append(f"the drain of {listed(drained)}")
     if resumed := [host for host in before.drained if host not in after.drained]:
-        lines.append(f"resumed: {listed(resumed)}")
+        lines.append(f"the end of the drain of {listed(resumed)}")
     return tuple(lines)
 
 

@@ -111,7 +111,7 @@ def test_a_host_that_missed_the_resume_does_not_bring_the_mark_back():
     hosts["n3"].disk[cluster_record.FILE] = stale
     assert states(hosts)["engine-2"] == "serving"
     assert hosts.do("present").rollout.record_changes == (
-        "the record of the deployment is written again on n3",
+        "a new copy of cluster.json for n3",
     )
     assert hosts.command("present").idle
 
