@@ -78,7 +78,7 @@ def test_an_apply_restarts_only_the_router_and_a_rollback_restores_the_earlier_o
     assert_serving(cluster)
     assert workers(cluster) == 2
     drift = k3prov_json("status", "-i", inventory)["drift"]
-    assert drift == {"hosts": {host: [] for host in SERVICES}, "unknown": None}
+    assert drift == {"hosts": {host: [] for host in SERVICES}, "unknown": None, "drop_ins": {}}
     assert not k3prov_json("apply", "-i", inventory)["changed"]
     assert restarted_since(before, cluster) == {("n1", "router")}
 
