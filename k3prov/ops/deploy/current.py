@@ -62,10 +62,9 @@ class CurrentState:
     def is_dependable(self, host: str) -> bool:
         """Whether this host's engine can be relied on while another is stopped."""
         state = self.hosts[host].state
-        is_server = state is not None and "vllm" in state.services and state.services["vllm"].http_port
-        return is_confirmed(self.hosts[host]) and not (
-            state and is_server and not self.is_routed(state.address)
-        )
+        rank = state.services.get("vllm") if state else None
+        is_avoided = state and rank and rank.http_port and not self.is_routed(state.address)
+        return is_confirmed(self.hosts[host]) and not is_avoided
 
     def is_routed(self, address: str, unknown: bool = True) -> bool:
         """Whether a router sends requests to this address. `unknown` is for when none was asked."""
@@ -87,7 +86,7 @@ class CurrentState:
 
     def after(self, diffs: Mapping[str, HostDiff]) -> "CurrentState":
         """The state once these diffs are applied."""
-        hosts = self.hosts | {host: _after(self.hosts[host], diff) for host, diff in diffs.items()}
+        hosts = self.hosts | {host: deployed_after(self.hosts[host], diff) for host, diff in diffs.items()}
         listening = {host: ports for host, ports in self.listening.items() if not diffs.get(host)}
         verified = self.verified | {host for host in diffs if hosts[host].unit("vllm").running}
         return replace(self, hosts=with_current_names(hosts), listening=listening, verified=verified)
@@ -112,16 +111,15 @@ def routed_addresses(answers: Mapping[str, Mapping[str, Answer]]) -> dict[str, f
     }
 
 
-def _after(deployed: Deployed, diffs: HostDiff) -> Deployed:
+def deployed_after(deployed: Deployed, diffs: HostDiff) -> Deployed:
     files = {path: text for path, text in deployed.files.items() if path not in diffs.delete} | diffs.write
     units = (
         deployed.units | dict.fromkeys(diffs.stop, Unit()) | dict.fromkeys(diffs.start, Unit("active", True))
     )
+    state = parse_state(files.get(paths.DEPLOYMENT_FILE, ""))
     return replace(
         deployed,
         files=files,
         units={name: unit for name, unit in units.items() if name not in diffs.remove},
-        state=parse_state(files.get(paths.DEPLOYMENT_FILE, ""))
-        if files != deployed.files
-        else deployed.state,
+        state=deployed.state if files == deployed.files else state,
     )

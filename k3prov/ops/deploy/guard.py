@@ -11,9 +11,8 @@ from k3prov.facts.recovery import recovery_of
 from k3prov.ops.deploy import routers
 from k3prov.ops.deploy.current import CurrentState
 
-Then = Literal[
-    "go on", "wait", "register", "deregister"
-]  # the last two are steps for the batch's own engines
+# What follows a router's answer. The last two are steps for the batch's own engines.
+Then = Literal["go on", "wait", "register", "deregister"]
 
 
 @dataclass(frozen=True)
@@ -85,9 +84,7 @@ def _runs_good_launch(current: CurrentState, host: str) -> bool:
 class GuardProgress:
     """What the routers have answered during one batch."""
 
-    needed: set[tuple[str, int]] = field(
-        default_factory=set
-    )  # a router's pools in which the batch got requests
+    needed: set[tuple[str, int]] = field(default_factory=set)  # each router's pools that the batch serves in
     put_back: set[str] = field(default_factory=set)  # routers that list the batch's engines again, meanwhile
     drained: set[str] = field(default_factory=set)  # hosts that have had no request since their drain
     timed_out: bool = False

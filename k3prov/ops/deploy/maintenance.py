@@ -70,13 +70,10 @@ def resume_request(cluster: Cluster) -> MaintenanceRequest:
     left = {host: mark for host, mark in drained.items() if host not in hosts}
     waiting = {peer for host in hosts for peer in cluster.peers(host) if peer in left}
     notes = [f"Still drained, so its engine stays stopped: {listed(sorted(waiting))}."] if waiting else []
-    notes += (
-        []
-        if drained.keys() & hosts
-        else [f"{listed(hosts)}: not drained." if hosts else "Nothing is drained."]
-    )
-    # With no engine in a pool, apply has left the routers and gateways as they were.
-    if drained.keys() & hosts and any(map(cluster.out_of_service.issuperset, inventory.pools.values())):
+    if drained.keys().isdisjoint(hosts):
+        notes.append(f"{listed(hosts)}: not drained." if hosts else "Nothing is drained.")
+    elif any(map(cluster.out_of_service.issuperset, inventory.pools.values())):
+        # With no engine in a pool, apply has left the routers and gateways as they were.
         hosts = tuple(inventory.hosts)
     return replace(
         cluster.request,

@@ -10,7 +10,7 @@ from k3prov.facts.cluster_record import ClusterRecord, newest_record, other_owne
 from k3prov.facts.deployed import Deployed
 from k3prov.inventory.model import Inventory
 from k3prov.ops.deploy import routers
-from k3prov.ops.deploy.current import CurrentState
+from k3prov.ops.deploy.current import CurrentState, deployed_after
 from k3prov.ops.deploy.diff import HostDiff
 
 
@@ -41,7 +41,7 @@ def cut_off_hosts(
     for host, deployed in current.hosts.items():
         record, diff = stored_record(deployed) or ClusterRecord(), diffs.get(host, HostDiff())
         # A new name shuts out the inventory that has the other hosts.
-        if record.name != name if name else diff:
+        if (record.name != name) if name else diff:
             names = {address: member for member, address in record.addresses.items()}
             users = [
                 *_dependants(inventory, current, host, diff, record),
@@ -59,7 +59,7 @@ def _dependants(
     inventory: Inventory, current: CurrentState, host: str, diff: HostDiff, record: ClusterRecord
 ) -> Iterator[str]:
     """By address where that is known, and otherwise by name."""
-    deployed, after = current.hosts[host], current.after({host: diff}).hosts[host]
+    deployed, after = current.hosts[host], deployed_after(current.hosts[host], diff)
     if deployed.state is None:
         return
     if "vllm" in deployed.units and current.serves(host):

@@ -25,7 +25,7 @@ def with_record(
     old, hosts = newest_record(inventory, current.hosts), current.after(rollout.diffs).hosts
     states = {host: deployed.state for host, deployed in hosts.items() if deployed.state}
     unread = inventory.hosts.keys() - hosts.keys()
-    engines = {name: members for name, members in old.engines.items() if set(members) <= unread}
+    engines = {engine: members for engine, members in old.engines.items() if set(members) <= unread}
     record = ClusterRecord(
         # A host that missed a `down` must not have a higher one than the deployment that follows.
         serial=max(old.serial + 1, int(time.time())),

@@ -110,9 +110,7 @@ def test_a_host_that_missed_the_resume_does_not_bring_the_mark_back():
     hosts.do("present", resume=True)
     hosts["n3"].disk[cluster_record.FILE] = stale
     assert states(hosts)["engine-2"] == "serving"
-    assert hosts.do("present").rollout.record_changes == (
-        "a new copy of cluster.json for n3",
-    )
+    assert hosts.do("present").rollout.record_changes == ("a new copy of cluster.json for n3",)
     assert hosts.command("present").idle
 
 
