@@ -74,13 +74,17 @@ def k3_plans():
         for offload in recipe.catalog.offloads:
             yield plan(hardware, 2, replicas=2, kv_offload=offload, decode_context_parallel=2, **common)
         yield plan(hardware, 2, replicas=2, node={"address": "2001:db8::1"}, **common)
+        # Without P/D, only its own flags bring vllm-router.
+        for node in ({}, {"address": "2001:db8::1"}):
+            yield plan(hardware, 2, replicas=2, node=node, router_args=("--policy", "random"), **common)
 
 
 def commands(service):
     """Enough of the plans' commands to hold every flag with every value that it is given."""
     seen, chosen = set(), []
     for made in k3_plans():
-        for argv in (host[service].argv for host in made.hosts.values() if service in host):
+        services = (host[service] for host in made.hosts.values() if service in host)
+        for argv in (one.argv for one in services if not one.is_haproxy):
             flags = set(parse_flags(argv[3 if service == "vllm" else 1 :]))
             if flags - seen:
                 seen |= flags
