@@ -86,7 +86,7 @@ def _deployed_ports(host: HostContext, planned: set[int]) -> set[int]:
     deployed = host.facts.deployed
     if not isinstance(deployed, Deployed):
         return set()
-    running = [name for name, unit in deployed.units.items() if unit.running]
+    running = [name for name, unit in deployed.units.items() if unit.has_processes]
     if deployed.state is None:
         return planned if running else set()
     services = deployed.state.services

@@ -26,6 +26,11 @@ class Unit:
     def running(self) -> bool:
         return self.active_state in ("active", "activating")
 
+    @property
+    def has_processes(self) -> bool:
+        """A frozen engine keeps its ports and its GPUs for the half minute that it takes to stop."""
+        return self.running or self.active_state == "deactivating"
+
 
 @dataclass(frozen=True)
 class Deployed:
@@ -55,7 +60,7 @@ class Deployed:
     @property
     def engine_services(self) -> set[str]:
         """Those that run and may hold GPU memory: vLLM, and any helper that the recipe brings."""
-        running = {name for name, unit in self.units.items() if unit.running}
+        running = {name for name, unit in self.units.items() if unit.has_processes}
         return running - {*paths.FRONT, paths.WATCHDOG, paths.FIREWALL}
 
 

@@ -40,6 +40,13 @@ HARMLESS = {
     "its own engine in Podman": f.each(
         f.serving, f.podman_only, f.answers(m.PODMAN_PIDS, "500\n"), f.process(502, 139000)
     ),
+    "its own engine, which the watchdog is stopping": f.each(
+        f.serving,
+        f.edit(m.UNITS, "ActiveState=active", "ActiveState=deactivating"),
+        f.answers(m.LISTENERS, 'LISTEN 0 5 *:29700 *:* (("vllm",pid=502'),
+        f.smi("<used>0", "<used>139000"),
+        f.process(502, 139000),
+    ),
     "a display server": f.each(f.serving, f.process(777, 4, "Xorg", "G")),
     "switches that the hypervisor manages": f.each(f.manager_down, f.lacks(m.NVSWITCHES)),
     "a stale spec that a fresh one hides": f.each(
