@@ -25,14 +25,12 @@ def command_line(command: str, options: Options) -> str:
 
 def changes_of(rollout: Rollout, before: Mapping[str, Deployed]) -> tuple[str, ...]:
     """A line for each change, with the engines or hosts that get it."""
-    pairs = (
-        pair for host, diff in rollout.diffs.items() for pair in _changes(host, before[host], diff, rollout)
-    )
+    pairs = (pair for host, diff in rollout.diffs.items() for pair in _changes(host, before[host], diff))
     lines = (f"{listed(dict.fromkeys(where))}: {what}" for what, where in grouped(pairs).items())
     return (*rollout.record_changes, *lines)[:_MAX_LINES]
 
 
-def _changes(host: str, deployed: Deployed, diff: HostDiff, rollout: Rollout) -> Iterator[tuple[str, str]]:
+def _changes(host: str, deployed: Deployed, diff: HostDiff) -> Iterator[tuple[str, str]]:
     state = parse_state(diff.write.get(paths.DEPLOYMENT_FILE, "")) or deployed.state
     engine = (state and state.engine) or (deployed.state and deployed.state.engine) or host
     for name in (name for name in (*paths.PROXIES[::-1], "vllm") if name in diff.services):

@@ -49,7 +49,7 @@ def current_state(cluster: Cluster) -> CurrentState:
 
 
 def _serves(answer: Answer | None, default: bool = False) -> bool:
-    return default if answer is None else answer.outcome == "answered" or answer.busy
+    return default if answer is None else answer.serving
 
 
 def target_of(cluster: Cluster, host: str) -> HostTarget:

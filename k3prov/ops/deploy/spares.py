@@ -22,7 +22,9 @@ def use_spares(cluster: Cluster, replan: Replan, mark: DrainMark) -> Maintenance
     """An engine gets spares for all its lost hosts, or for none."""
     faults = _blocking(cluster)
     lost = {engine: _lost_hosts(cluster, engine, faults) for engine in cluster.planned()[1].engines}
-    for engine, reasons in ((engine, reasons) for engine, reasons in lost.items() if reasons):
+    for engine, reasons in lost.items():
+        if not reasons:
+            continue
         request, refusals = _replace(cluster, replan, engine, reasons, mark)
         if request is None:
             why = "; ".join(refusals) or "there are not enough"
