@@ -129,8 +129,10 @@ class WeightsSettings:
     """Seconds to keep retrying the download of one file."""
     stage_port: int = variable(8873, "cluster", _PORT)
     """The TCP port for copies between hosts."""
-    stage_streams: int = variable(4, "cluster", values.integer(1, 64))
-    """Files that a host downloads or copies at once."""
+    stage_network: str | None = variable(None, "cluster", values.network)
+    """The only network for copies between hosts. Default: the fastest that two hosts share."""
+    stage_streams: int | None = variable(None, "cluster", values.integer(1, 64))
+    """Files that a host downloads or copies at once. Default: half its cores, from 4 to 32."""
     stage_timeout: int = variable(86400, "cluster", values.integer(1, 7 * 86400))
     """Seconds after which a staging job is stopped."""
 

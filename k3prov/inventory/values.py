@@ -124,6 +124,14 @@ def address(value: Any) -> str:
         raise ValueError(f"must be an IPv4 or IPv6 address, not {value!r}") from None
 
 
+def network(value: Any) -> str:
+    """Network. IPv4 or IPv6 with its prefix length, such as `10.8.0.0/16`."""
+    with suppress(ValueError):
+        if "/" in line(value):
+            return str(ipaddress.ip_network(line(value), strict=False))
+    raise ValueError(f"must be a network such as 10.8.0.0/16, not {value!r}")
+
+
 def host_path(value: Any) -> str:
     """Folder on the host. An absolute path without `:`."""
     path = line(value)

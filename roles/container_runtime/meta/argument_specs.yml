@@ -200,10 +200,14 @@ argument_specs:
           description: The TCP port for copies between hosts. Integer from 1 to 65535. The same on all hosts.
           type: raw
           default: 8873
+        k3prov_stage_network:
+          description: 'The only network for copies between hosts. Default: the fastest that two hosts share. Network.
+            The same on all hosts.'
+          type: str
         k3prov_stage_streams:
-          description: Files that a host downloads or copies at once. Integer from 1 to 64. The same on all hosts.
+          description: 'Files that a host downloads or copies at once. Default: half its cores, from 4 to 32. Integer
+            from 1 to 64. The same on all hosts.'
           type: raw
-          default: 4
         k3prov_stage_timeout:
           description: Seconds after which a staging job is stopped. Integer from 1 to 604800. The same on all hosts.
           type: raw
