@@ -1,20 +1,26 @@
-"""`k3prov stage` filling 8 lab hosts whose links `tc tbf` limits, against one copy and against one source."""
+"""`k3prov stage` filling 8 lab hosts whose links `tc tbf` limits, against one plain copy.
 
-import subprocess
+It ends with the unshaped copy of weights_copy.py.
+"""
+
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import yaml
 
+from benchmarks import weights_copy
+from benchmarks.timing import BIN, holds, run, seconds
 from tests import lab
 from tests.lab.host import Host
 
-HOSTS, SHARDS, SHARD_BYTES, RATE, TARGET = 8, 48, 4 * 10**6, "64mbit", 4.5
-SAMPLE = 6  # shards for the copies from one source, which would take minutes with all
-BIN = Path(sys.executable).parent
+HOSTS, SHARDS, SHARD_BYTES, MBIT = 8, 48, 4 * 10**6, 64
+SPREAD_TARGET, SLOW_TARGET, OVERHEAD_TARGET_S = 1.25, 1.5, 10
+# Which host has a quarter of the rate, and whether for what it receives too. The second follows the source.
+SLOW_CASES = ((3, False), (3, True), (1, True))
 
 MAKE = f"""
 import json, os
@@ -35,23 +41,38 @@ def must(host: Host, command: str, stdin: str = "") -> str:
     return done.stdout
 
 
-def plain_copies(source: Host, takers: tuple[Host, ...], names: str) -> float:
-    """Seconds that rsync alone takes, with all the takers at once."""
-    copy = f"rsync -r 'rsync://{source.address}/k3/{names}' /data/copy/"
-    command = f"mkdir -p /data; date +%s.%N; {copy} && date +%s.%N && rm -r /data/copy"
-    with ThreadPoolExecutor(len(takers)) as pool:
-        times = [
-            float(word)
-            for said in pool.map(lambda host: must(host, command), takers)
-            for word in said.split()
-        ]
-    return max(times) - min(times)
+def limit(host: Host, mbit: int, receiving: bool = False) -> None:
+    tbf = f"root tbf rate {mbit}mbit burst 256kb latency 50ms"
+    must(host, f"tc qdisc replace dev {lab.INTERFACE} {tbf}")
+    if receiving:
+        run(["tc", "qdisc", "replace", "dev", host.link, *tbf.split()])
 
 
-def stage(inventory: Path, *options: str) -> float:
-    began = time.perf_counter()
-    subprocess.run([BIN / "k3prov", "stage", "-i", inventory, *options], check=True, stdout=sys.stderr)
-    return time.perf_counter() - began
+def plain_copy(source: Host, target: Host) -> float:
+    copy = f"rsync -r 'rsync://{source.address}/k3/' /data/copy/"
+    times = must(target, f"mkdir -p /data; date +%s.%N; {copy} && date +%s.%N && rm -r /data/copy").split()
+    return float(times[1]) - float(times[0])
+
+
+def stage(inventory: Path, *options: str) -> None:
+    run([BIN / "k3prov", "stage", "-i", inventory, *options])
+
+
+class Spread(NamedTuple):
+    copying: float  # from the start of the first job that receives, to the last verified file
+    command: float
+
+
+def spread(inventory: Path, empty: Sequence[Host], slow: Host | None = None) -> Spread:
+    """The copying time leaves out the slow host."""
+    for host in empty:
+        must(host, "rm -rf /data/k3 /var/lib/k3prov/weights*")
+    began = time.time()
+    command = seconds(lambda: stage(inventory))
+    journal = f"journalctl --quiet --unit k3stage-weights --output short-unix --since @{began:.0f}"
+    first = min(float(must(host, journal).split()[0]) for host in empty)
+    last = max(float(must(host, "stat -c %.3Y /run/k3stage-weights.json")) for host in empty if host != slow)
+    return Spread(last - first, command)
 
 
 def write_inventory(path: Path, hosts: tuple[Host, ...], **settings: object) -> None:
@@ -67,40 +88,42 @@ def write_inventory(path: Path, hosts: tuple[Host, ...], **settings: object) -> 
 
 def main() -> int:
     with lab.running(hosts=["podman"] * HOSTS) as cluster, tempfile.TemporaryDirectory() as folder:
-        source, takers, inventory = cluster.hosts[0], cluster.hosts[1:], Path(folder, "hosts.yml")
+        source, empty, inventory = cluster.hosts[0], cluster.hosts[1:], Path(folder, "hosts.yml")
         must(source, "python3 -", stdin=MAKE)
-        must(
-            source,
-            "cat > /tmp/rsyncd.conf; systemd-run rsync --daemon --no-detach --config /tmp/rsyncd.conf",
-            DAEMON,
-        )
+        daemon = "systemd-run rsync --daemon --no-detach --config /tmp/rsyncd.conf"
+        must(source, f"cat > /tmp/rsyncd.conf; {daemon}", DAEMON)
         for host in cluster.hosts:
-            limit = f"tc qdisc add dev {lab.INTERFACE} root tbf rate {RATE} burst 256kb latency 50ms"
-            must(host, f"rm -r /var/lib/k3prov && {limit}")
+            must(host, "rm -r /var/lib/k3prov")
+            limit(host, MBIT)
         # Pins the image, and hashes the source's copy.
         write_inventory(inventory, cluster.hosts, stage_weights=False)
         stage(inventory)
         write_inventory(inventory, cluster.hosts, model_path="/data/k3")
         stage(inventory, "--limit", source.name)
 
-        sample = f"model-0000[1-{SAMPLE}]-*"
-        one_source = plain_copies(source, takers, sample) / plain_copies(source, takers[:1], sample)
-        one_copy = plain_copies(source, takers[:1], "*")
-        began = time.time()
-        command = stage(inventory)
-        journal = f"journalctl --quiet --unit k3stage-weights --output short-unix --since @{began:.0f}"
-        first = float(must(source, journal).split()[0])
-        last = max(float(must(host, "stat -c %.3Y /run/k3stage-weights.json")) for host in takers)
-    print(f"{SHARDS} shards of {SHARD_BYTES // 10**6} MB, and {RATE} out of each of {HOSTS} hosts.")
-    for name, seconds in (
-        ("One copy with rsync", one_copy),
-        (f"All from one source, scaled from {SAMPLE} shards", one_source * one_copy),
-        ("stage, from the first job to the last verified", last - first),
-        ("stage, the whole command", command),
-    ):
-        print(f"{name:<48} {seconds:6.1f} s  {seconds / one_copy:4.2f} x")
-    print(f"The target is at most {TARGET} x, for the whole command.")
-    return int(command / one_copy > TARGET)
+        one_copy, even = plain_copy(source, empty[0]), spread(inventory, empty)
+        print(
+            f"{SHARDS} shards of {SHARD_BYTES // 10**6} MB, and {MBIT} Mbit/s out of each of {HOSTS} hosts."
+        )
+        print(f"One copy with rsync took {one_copy:.1f} s, and the whole stage {even.command:.1f} s.")
+        met = [
+            holds(
+                "From the first job that receives to the last verified file",
+                even.copying / one_copy,
+                SPREAD_TARGET,
+            ),
+            holds("The whole command, beyond that", even.command - even.copying, OVERHEAD_TARGET_S, "s"),
+        ]
+        for index, receiving in SLOW_CASES:
+            slow = cluster.hosts[index]
+            limit(slow, MBIT // 4, receiving)
+            name = f"The others, while {slow.name} sends{' and receives' * receiving} at a quarter"
+            met.append(holds(name, spread(inventory, empty, slow).copying / one_copy, SLOW_TARGET))
+            limit(slow, MBIT, receiving)
+    cpu_ratio, speed = weights_copy.compare()
+    met.append(weights_copy.meets_targets(cpu_ratio, speed))
+    print(f"spread_ratio={even.copying / one_copy:.2f} cpu_ratio={cpu_ratio:.2f}")
+    return int(not all(met))
 
 
 if __name__ == "__main__":

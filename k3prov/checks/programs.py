@@ -6,7 +6,6 @@ from k3prov.facts import require
 from k3prov.facts.recording import Unavailable
 
 _USES = {
-    "rsync": "to copy the weights between hosts",
     "findmnt": "to see the weights' filesystem",
     "find": "to list the weights",
     "ps": "to tell the engine's processes from others",
@@ -18,8 +17,7 @@ def missing_programs(host: HostContext) -> list[str]:
     missing = host.facts.missing_programs
     if isinstance(missing, Unavailable) or not host.is_gpu_host:
         return []
-    is_alone = len(host.cluster.inventory.gpu_hosts) == 1
-    return [name for name in _USES if name in missing and not (name == "rsync" and is_alone)]
+    return [name for name in _USES if name in missing]
 
 
 def _applies(host: HostContext) -> bool:
@@ -37,7 +35,6 @@ def _applies(host: HostContext) -> bool:
 def programs(host: HostContext) -> Verdict:
     require(host.facts.missing_programs)
     if missing := missing_programs(host):
-        # Weights that are in place, or on shared storage, need no copy.
         found = listed((f"no {name}, {_USES[name]}" for name in missing), between="; ")
         return warned(found, f"Run {PREPARE}, or install {listed(missing)}.")
     return passed("all installed")

@@ -3,23 +3,16 @@
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from ansible.utils.display import Display
-
 from ..plugin_utils.action import Result
 from ..plugin_utils.host_loop import HostLoop
-from ..plugin_utils.limit import time_limit
+from ..plugin_utils.image_calls import call_image, show_warnings
 from ..plugin_utils.remote import Remote
 
 # isort: split
-from k3prov.common.text import printable
-from k3prov.facts.manifest import Manifest
 from k3prov.ops.stage import Calls, HostCall
 from k3prov.ops.stage.image.calls import ImageStagingError
-from k3prov.ops.stage.image.resolve import login_for
 from k3prov.ops.stage.image.staging import ImageStaging
 from k3prov.report import failure_report
-
-_TIMEOUT_S = 300  # the slowest call removes an old image
 
 
 class ActionModule(HostLoop):
@@ -43,15 +36,7 @@ class ActionModule(HostLoop):
             summary = yield from staging.run()
         except ImageStagingError as error:
             return self.send_report(failure_report(f"The images are not staged.\n{error}"))
-        warnings = [printable(line) for line in (*staging.errors.warnings, *staging.errors.lines())]
-        for warning in warnings:
-            Display().warning(warning)
-        return {"changed": staging.changed, "msg": ". WARN ".join((summary, *warnings))}
+        return {"changed": staging.changed, "msg": ". WARN ".join((summary, *show_warnings(staging)))}
 
     def call(self, remote: Remote, call: HostCall) -> Any:
-        if isinstance(call.request, Manifest):
-            return remote.read(call.request)
-        login = login_for(self.cluster, call.host, call.registry, self.variables_of(call.host))
-        arguments = {"registry": call.registry, "login": login} | call.request
-        with time_limit(_TIMEOUT_S):
-            return remote.run("host_image", **arguments)["reply"]
+        return call_image(self, remote, call)

@@ -10,6 +10,7 @@ from ..plugin_utils.action import Action, Result
 from k3prov.checks import reachability
 from k3prov.common.codec import decode
 from k3prov.ops.stage import blocking_findings, image, weights
+from k3prov.ops.stage.overlap import can_overlap
 from k3prov.ops.stage.weights.coordinator import WeightsOutcome
 from k3prov.report.stage import blocked_report, stage_report
 
@@ -32,4 +33,5 @@ class ActionModule(Action):
             if findings := blocking_findings(cluster) if cluster.facts else list(reachability(cluster)):
                 return self.send_report(blocked_report(findings))
             cluster.planned()
-        return {"image": image.pending(cluster), "weights": weights.pending(cluster)}
+        together = self.changes_hosts and can_overlap(cluster)
+        return {"image": image.pending(cluster), "weights": weights.pending(cluster), "together": together}

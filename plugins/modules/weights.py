@@ -11,6 +11,10 @@ options:
     description: Do not fail. Leave the errors in C(outcome), for M(k3prov.cluster.stage) to report.
     type: bool
     default: false
+  with_images:
+    description: Do the work of M(k3prov.cluster.image) too, while the hosts work on the weights.
+    type: bool
+    default: false
 author: k3prov maintainers
 """
 

@@ -257,7 +257,7 @@ FAULTS = [
     ),
     Fault("net.firewall_rules", "firewalld's zone public blocks", firewalld()),
     Fault("net.firewall_rules", "iptables rule `-A INPUT -j DROP`", iptables("-A INPUT -j DROP")),
-    Fault("host.programs", "no rsync", answers(m.MISSING_PROGRAMS, "rsync\n"), status="warn"),
+    Fault("host.programs", "no findmnt", answers(m.MISSING_PROGRAMS, "findmnt\n"), status="warn"),
     Fault("net.mtu", "MTU 9000", edit(m.ADDRESSES, "1500", "9000"), status="warn"),
     Fault(
         "net.hostname",

@@ -110,13 +110,11 @@ def test_without_root_check_says_that_it_cannot_read_the_rules(cluster, inventor
     )
 
 
-def test_prepare_installs_rsync_and_nftables(cluster, tmp_path):
-    sh(cluster, "n1", "dpkg --purge --force-depends rsync nftables")
+def test_prepare_installs_nftables(cluster, tmp_path):
+    sh(cluster, "n1", "dpkg --purge --force-depends nftables")
     path = standin_inventory(cluster, tmp_path, replicas=2, api_key="s3cr3t-s3cr3t", waive=["disk.space"])
     before = {found["id"] for found in k3prov_json("check", "-i", path, expect=1)["findings"] if found["fix"]}
-    assert before >= {"net.firewall", "host.programs"}
+    assert "net.firewall" in before
     (repair,) = k3prov_json("prepare", "-i", path, "--yes")["hosts"]["n1"]["repairs"]
     assert (repair["id"], repair["state"]) == ("programs", "done")
-    assert sh(
-        cluster, "n1", "rsync --version; nft list ruleset; systemctl is-enabled nftables || true"
-    ).endswith("disabled\n")
+    assert sh(cluster, "n1", "nft list ruleset; systemctl is-enabled nftables || true").endswith("disabled\n")

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from ..bundle import program
 from ..files import write_atomic
+from ..peer.networks import local_addresses
 from ..process import CommandError, start_unit, stop_unit, unit_state, which
 from . import hub
 from .base import (
@@ -27,7 +28,8 @@ from .base import (
     weights_mutex,
     write_json,
 )
-from .integrity import find_defect
+from .hub_errors import HubError
+from .integrity import cores, find_defect
 from .listing import UNLISTED, files_of
 from .location import commit_in, files_in, linked_folders, locate
 from .mounts import storage_of
@@ -94,7 +96,7 @@ class WeightsAgent:
             if "pins" in request:
                 write_atomic(self._pins, request["pins"])
             answer: Json = getattr(self, request["operation"])(**arguments)
-        except hub.HubError as error:
+        except HubError as error:
             return {"error": str(error), "reason": error.reason, "all_hosts": error.all_hosts}
         except (StageError, OSError, CommandError) as error:
             return {"error": error_message(error)}
@@ -113,7 +115,8 @@ class WeightsAgent:
     def inspect(self, models: list[Json]) -> Json:
         store = Store(self._paths)
         states = [self._inspect(store, **model) for model in models]
-        return {"models": states, "job": self.poll(), "rsync": which("rsync") is not None}
+        host = {"addresses": local_addresses(), "cores": cores(), "rsync": which("rsync") is not None}
+        return {"models": states, "job": self.poll(), **host}
 
     def _inspect(self, store: Store, model: str, revision: str, path: str | None, commit: str | None) -> Json:
         location = locate(self._paths, model, path)

@@ -43,23 +43,35 @@ def _status(error: BaseException) -> int | None:
     return getattr(getattr(error, "response", None), "status_code", None)
 
 
+class Backoff:
+    """The pauses between the tries of one request."""
+
+    def __init__(self) -> None:
+        self._began, self._pause = 0.0, 1.0
+
+    def pause(self, status: int | None, retry_after: str, timeout: float) -> float | None:
+        """After a failure, the seconds to wait, or None to give up."""
+        self._began = self._began or time.monotonic()
+        wait = max(self._pause, float(retry_after) if retry_after.isdigit() else 0)
+        self._pause = min(2 * self._pause, _MAX_PAUSE_S)
+        is_final = status and status < 500 and status not in (408, 429)
+        return None if is_final or time.monotonic() + wait - self._began > timeout else wait
+
+
 def with_retries(call: Callable[[], Any], timeout: float, offline_timeout: float) -> Any:
     """Retry a call. The client backs off for seconds, but the hub's rate limits last minutes."""
-    began, pause = None, 1.0
+    backoff = Backoff()
     while True:
         try:
             return call()
         except Exception as error:
-            cause, began = _cause(error), began or time.monotonic()
-            status = _status(cause)
-            final = "No space left" in str(cause) or (status and status < 500 and status not in (408, 429))
+            status = _status(cause := _cause(error))
             retry_after = cause.response.headers.get("Retry-After", "") if status else ""  # type: ignore[attr-defined]
-            wait = max(pause, float(retry_after) if retry_after.isdigit() else 0)
-            if final or time.monotonic() + wait - began > (timeout if status else offline_timeout):
+            wait = backoff.pause(status, retry_after, timeout if status else offline_timeout)
+            if wait is None or "No space left" in str(cause):
                 abort(error)
             emit(waiting=f"HTTP {status}" if status else "no answer")
             time.sleep(wait)
-            pause = min(2 * pause, _MAX_PAUSE_S)
 
 
 def list_files(hub: Any, request: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""Lists and downloads models from the hub, by running client.py in a container."""
+"""Lists models on the hub, and runs client.py in a container where plain HTTP will not do."""
 
 from __future__ import annotations
 
@@ -18,8 +18,10 @@ from urllib.parse import urlsplit
 
 from ..bundle import program
 from ..process import which
+from . import hub_http
 from .base import HostPaths, Json, StageError, disk_full_error
 from .client import PREFIX
+from .hub_errors import ADVICE, NO_IMAGE, HubError, endpoint_name, redact, request_error
 from .listing import COMMIT, DIGEST, File, select
 from .progress import bytes_under
 from .spec import HubSettings
@@ -29,23 +31,8 @@ CONTAINER = "k3stage-hub"
 CLIENT_VARIABLES = re.compile(
     r"HF_(?!HOME$|HUB_CACHE$|HUB_OFFLINE$).*|(?i:(https?|all|no)_proxy)|SSL_CERT_FILE|REQUESTS_CA_BUNDLE"
 )
-_ENDPOINT = "https://huggingface.co"
 _LISTING_TIMEOUT_S = 330  # the hub counts requests in windows of five minutes
 _START_S = 300  # for a container to start, and for a slow download to show on the disk
-_ADVICE = {
-    401: "Check the model's name, and k3prov_hf_token",
-    403: "Check that k3prov_hf_token may read the model",
-    404: "Check the model's name and k3prov_revision",
-    429: "Set k3prov_hf_token, or stage again later",
-}
-
-
-class HubError(StageError):
-    """`all_hosts`: another host would get the same answer."""
-
-    def __init__(self, reason: str, advice: str, all_hosts: bool = False) -> None:
-        super().__init__(f"{reason}. {advice}.")
-        self.reason, self.all_hosts = reason, all_hosts
 
 
 def environment(paths: HostPaths, settings: dict[str, str]) -> dict[str, str]:
@@ -57,22 +44,31 @@ def environment(paths: HostPaths, settings: dict[str, str]) -> dict[str, str]:
 
 
 def listing(hub: HubSettings, model: str, revision: str) -> tuple[str, list[File]]:
-    request = {"model": model, "revision": revision, "timeout": min(hub.timeout, _LISTING_TIMEOUT_S)}
-    replies = [reply for reply in _client(hub, request, None) if "commit" in reply]
-    rows, commit = replies[0]["files"], str(replies[0]["commit"])
-    files = select(File(str(name), size, digest) for name, size, digest in rows)
+    require_route(hub)
+    commit, files = _full_listing(hub, model, revision, min(hub.timeout, _LISTING_TIMEOUT_S))
+    files = select(files)
     described = all(isinstance(file.size, int) and DIGEST.fullmatch(file.digest or "") for file in files)
     if not (described and COMMIT.fullmatch(commit)):
         # The hub masks the digests of a gated model.
-        reason = f"{_endpoint(hub)} lists {model} without sizes and digests"
-        raise HubError(reason, _ADVICE[403], all_hosts=True)
+        reason = f"{endpoint_name(hub)} lists {model} without sizes and digests"
+        raise HubError(reason, ADVICE[403], all_hosts=True)
     if not any(file.is_shard for file in files):
-        raise HubError(f"{model} has no weights at {revision}", _ADVICE[404], all_hosts=True)
+        raise HubError(f"{model} has no weights at {revision}", ADVICE[404], all_hosts=True)
     return commit, files
+
+
+def _full_listing(hub: HubSettings, model: str, revision: str, timeout: int) -> tuple[str, list[File]]:
+    if not hub_http.needs_client(hub.env):
+        with contextlib.suppress(hub_http.UntrustedHubError):
+            return hub_http.listing(hub, model, revision, timeout)
+    request = {"model": model, "revision": revision, "timeout": timeout}
+    replies = [reply for reply in _client(hub, request, None) if "commit" in reply]
+    return str(replies[0]["commit"]), [File(str(name), size, tag) for name, size, tag in replies[0]["files"]]
 
 
 def download(hub: HubSettings, request: Json, folder: Path, waiting: Callable[[str], None]) -> Iterator[str]:
     """Yield each file's name as soon as it is complete."""
+    require_route(hub)
     folder.mkdir(parents=True, exist_ok=True)
     discard_leftovers(folder)
     for reply in _client(hub, {**request, "folder": str(folder), "timeout": hub.timeout}, folder):
@@ -94,10 +90,10 @@ class InterruptedClientError(HubError):
 
 
 def _client(hub: HubSettings, request: Json, folder: Path | None) -> Iterator[Json]:
-    _require_route(hub)
+    if not hub.image:
+        raise NO_IMAGE
     runtime, name = which(hub.run[0]) or hub.run[0], CONTAINER if folder else f"{CONTAINER}-{os.getpid()}"
-    ca_files = {hub.env.get(variable, "") for variable in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")}
-    volumes = [f"{path}:{path}:ro" for path in ca_files if os.path.isfile(path)]
+    volumes = [f"{path}:{path}:ro" for path in hub_http.ca_files(hub.env) if os.path.isfile(path)]
     volumes += [f"{folder}:{folder}"] if folder else []
     argv = [runtime, *hub.run[1:], "--name", name, *(f"--volume={each}" for each in volumes), *hub.image]
     pipe = subprocess.PIPE
@@ -125,7 +121,7 @@ def _client(hub: HubSettings, request: Json, folder: Path | None) -> Iterator[Js
                 process.kill()
     if process.returncode != 0:
         reason = ": ".join([f"Hugging Face's client ended with status {process.returncode}", *last_line])
-        raise InterruptedClientError(_redact(hub, reason)[:400].rstrip("."), "Stage again to resume")
+        raise InterruptedClientError(redact(hub, reason)[:400].rstrip("."), "Stage again to resume")
 
 
 def _kill_if_stalled(process: subprocess.Popen[bytes], folder: Path | None, timeout: float) -> None:
@@ -138,35 +134,22 @@ def _kill_if_stalled(process: subprocess.Popen[bytes], folder: Path | None, time
         time.sleep(5)
 
 
-def _require_route(hub: HubSettings) -> None:
+def require_route(hub: HubSettings) -> None:
     """Fail early where the hub is unreachable, without a container's start and the client's retries."""
     if any(name.lower() in ("http_proxy", "https_proxy", "all_proxy") for name in hub.env):
         return
-    url = urlsplit(hub.env.get("HF_ENDPOINT", _ENDPOINT))
+    url = urlsplit(hub.endpoint)
     try:
         socket.create_connection((url.hostname, url.port or (80 if url.scheme == "http" else 443)), 5).close()
     except (OSError, ValueError) as error:
-        reason = f"{_endpoint(hub)} cannot be reached ({getattr(error, 'strerror', None) or error})"
+        reason = f"{endpoint_name(hub)} cannot be reached ({getattr(error, 'strerror', None) or error})"
         raise HubError(reason, "Set k3prov_hf_endpoint, or HTTPS_PROXY in k3prov_extra_env") from None
 
 
 def _client_error(hub: HubSettings, model: str, reply: Json, folder: Path | None) -> StageError:
-    status, message = reply["status"], _redact(hub, reply["error"])[:300].rstrip(".")
+    status, message = reply["status"], reply["error"]
     if folder and ("No space left" in message or "quota exceeded" in message):
         return disk_full_error(folder.parents[2])
-    if status:
-        reason = f"{_endpoint(hub)} answered HTTP {status} for {model}"
-        return HubError(reason, _ADVICE.get(status, "Stage again later"), all_hosts=True)
-    if "No module named" in message:
+    if not status and "No module named" in message:
         return HubError("the image has no huggingface_hub", "Use a vLLM image", all_hosts=True)
-    reason = f"asking {_endpoint(hub)} for {model} failed ({message})"
-    return HubError(reason, "Check the hosts' route to the hub")
-
-
-def _endpoint(hub: HubSettings) -> str:
-    return re.sub(r"//[^/]*@", "//", hub.env.get("HF_ENDPOINT", _ENDPOINT))
-
-
-def _redact(hub: HubSettings, text: str) -> str:
-    text = re.sub(r"(?<=://)[^/\s]*@", "", text)
-    return text.replace(hub.env["HF_TOKEN"], "<hidden>") if "HF_TOKEN" in hub.env else text
+    return request_error(hub, model, status, message)

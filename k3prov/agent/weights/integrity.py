@@ -14,7 +14,7 @@ from .base import StageError
 from .listing import File
 
 _MAX_HEADER_BYTES = 10**8  # safetensors' own limit
-_CHUNK_BYTES = 2**18  # small enough to stay in the CPU's cache between the read and the hash
+CHUNK_BYTES = 2**18  # small enough to stay in the CPU's cache between the read and the hash
 
 
 def find_defect(folder: Path, files: list[File]) -> str | None:
@@ -67,16 +67,20 @@ def cores() -> int:
     return len(os.sched_getaffinity(0))
 
 
+def new_hasher(size: int, like: str | None) -> hashlib._Hash:
+    """Git's SHA-1 if `like` is such a digest, and else SHA-256."""
+    if like and len(like) == 40:
+        return hashlib.sha1(b"blob %d\0" % size, usedforsecurity=False)
+    return hashlib.sha256()
+
+
 def digest_of(path: Path, like: str | None, on_read: Callable[[int], None]) -> tuple[str, os.stat_result]:
     """Hash a file in constant memory, with the algorithm of the digest `like`. Also returns its stat."""
-    chunk = memoryview(bytearray(_CHUNK_BYTES))
+    chunk = memoryview(bytearray(CHUNK_BYTES))
     with open(path, "rb", buffering=0) as file:
         before = os.fstat(file.fileno())
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_SEQUENTIAL)
-        if like and len(like) == 40:
-            hasher = hashlib.sha1(b"blob %d\0" % before.st_size, usedforsecurity=False)
-        else:
-            hasher = hashlib.sha256()
+        hasher = new_hasher(before.st_size, like)
         while length := file.readinto(chunk):
             hasher.update(chunk[:length])
             on_read(length)

@@ -12,7 +12,9 @@ from pathlib import Path
 
 from .. import page_cache
 from .base import EVICT, error_message, read_json
-from .hub import HubError, discard_leftovers
+from .hub import discard_leftovers
+from .hub_errors import HubError
+from .inbox import Inbox
 from .integrity import cores
 from .listing import File
 from .local_model import LocalModel
@@ -28,13 +30,18 @@ _EVICT_EVERY_S = 5
 
 
 def run(spec: JobSpec) -> None:
-    progress, server, peers = JobProgress(spec), PeerServer(spec), Peers(spec)
+    wake = threading.Event()
+    progress, server, peers = (
+        JobProgress(spec),
+        PeerServer(spec.access),
+        Peers(spec.access, spec.grace, wake.set),
+    )
     failure, evicts = None, spec.evict and page_cache.is_needed()
     if evicts:
         threading.Thread(target=_keep_off_gpus, args=(spec,), daemon=True).start()
     try:
         server.start()
-        _stage(spec, progress, server, peers)
+        _stage(spec, progress, server, peers, wake)
     except Exception as error:
         failure = error
     # A host that has failed still serves what it has.
@@ -43,10 +50,10 @@ def run(spec: JobSpec) -> None:
         page_cache.evict(spec.folders)
     progress.end(error_message(failure) if failure else None)
     print(error_message(failure) if failure else "Done.", flush=True)
-    for name in spec.addresses.keys() - {spec.host}:
+    for name in spec.access.addresses.keys() - {spec.access.host}:
         while (status := peers.status(name)).checking or status.wants:
-            time.sleep(_LINGER_S)
-    server.stop()
+            wake.wait(_LINGER_S)
+            wake.clear()
 
 
 def _keep_off_gpus(spec: JobSpec) -> None:
@@ -57,9 +64,11 @@ def _keep_off_gpus(spec: JobSpec) -> None:
             page_cache.evict(spec.folders)
 
 
-def _stage(spec: JobSpec, progress: JobProgress, server: PeerServer, peers: Peers) -> None:
+def _stage(
+    spec: JobSpec, progress: JobProgress, server: PeerServer, peers: Peers, wake: threading.Event
+) -> None:
     store = Store(spec.paths)
-    models = [LocalModel(task, spec.paths, spec.host, store, progress) for task in spec.tasks]
+    models = [LocalModel(task, spec.paths, spec.access.host, store, progress) for task in spec.tasks]
     to_stage = [local for local in models if not local.task.serve_only]
     for local in to_stage:
         with contextlib.suppress(OSError):
@@ -71,7 +80,7 @@ def _stage(spec: JobSpec, progress: JobProgress, server: PeerServer, peers: Peer
     def check(local: LocalModel, file: File) -> None:
         local.check(file)
         if checksum := local.verified.get(file):
-            server.offer(local.task.key_of(file), local.folder / file.name, checksum.digest)
+            server.offer(local.task.key_of(file), local.folder / file.name, file.size, checksum.digest)
 
     to_hash = sum(local.bytes_to_hash(file) for local in to_stage for file in local.task.files)
     progress.begin("verifying", to_hash)
@@ -83,7 +92,7 @@ def _stage(spec: JobSpec, progress: JobProgress, server: PeerServer, peers: Peer
     wants = [local.task.key_of(file) for local in to_stage for file in local.wanted]
     server.publish(checking=False, wants=wants)
     for local in to_stage:
-        Transfer(local, spec, peers, server, progress).run()
+        Transfer(Inbox(local, server, progress, spec.streams, wake), spec, peers, wake).run()
         local.record()
 
 

@@ -88,17 +88,11 @@ class LocalModel:
         parts = [f"{kind}: {names}" for kind, names in (("damaged", damaged), ("missing", missing)) if names]
         return f"{self.folder} is incomplete ({'; '.join(parts)})"
 
-    def receive(self, file: File, arrived: Path, digest: str | None, source: str | None) -> bool:
-        """Verify a file that has arrived, and only then move it into place."""
-        actual, state = digest_of(arrived, digest, lambda _: None)
-        if state.st_size != file.size or actual != (digest or actual):
-            arrived.unlink()
-            return False
-        checksum = Checksum(state.st_size, state.st_mtime_ns, actual, actual)
-        self.writer.put(file, arrived, checksum)
+    def accept(self, file: File, arrived: Path, digest: str, source: str | None) -> None:
+        """Moves a file into place that has arrived and is verified."""
+        checksum = self.writer.put(file, arrived, digest)
         self._progress.received(file.size, source)
         self.verified[file] = checksum
-        return True
 
     def record(self) -> None:
         task = self.task

@@ -1,120 +1,133 @@
-"""Serves verified files to the peers of one run, through an rsync daemon that ends with the job."""
+"""Serves this host's status and files to the peers of one run, also files that are still arriving.
+
+A connection carries one request:
+
+- `watch`: the status, whenever it changes.
+- `file` and `offset`: messages with `bytes`, each followed by that many, and last one with `digest`. That is
+  null if this host's own copy turned out to be damaged. A message with `error` ends it early.
+- `move_behind`: a level. The peer finds this host slow.
+
+An empty message says that there is nothing new yet.
+"""
 
 from __future__ import annotations
 
 import os
-import re
-import socket
-import subprocess
 import threading
 import time
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
 
-from ..files import write_atomic
-from ..process import which
-from .base import Json, StageError, write_json
-from .spec import JobSpec
+from ..peer.channel import Channel, PeerAccess
+from ..peer.listener import ListenError, PeerListener
+from .base import Json, StageError, error_message
+from .partial import PartialFile
+from .peers import HEARTBEAT_S, PeerStatus
 
-USER, STATUS = "k3stage", "status"
+_STATUS_PAUSE_S = 0.05  # changes within it are sent together
 
-_SETTINGS = """\
-address = {address}
-port = {port}
-log file = {folder}/rsyncd.log
-max verbosity = 0
-reverse lookup = no
-forward lookup = no
-use chroot = no
-{account}
-read only = yes
-list = no
-timeout = 600
-hosts allow = {peers}
-hosts deny = *
-auth users = {user}
-secrets file = {folder}/rsyncd.secrets
 
-[{status}]
-path = {folder}/{status}
-"""
-# One module for each file, so that nothing else in its folder can be read.
-_MODULE = """
-[{key}]
-path = {parent}
-include from = {filter}
-exclude = *
-"""
+class _VerifiedFile(NamedTuple):
+    path: Path
+    length: int
+    digest: str
 
 
 class PeerServer:
-    """The daemon rereads its settings for each connection, so files can be added while it runs."""
-
-    def __init__(self, spec: JobSpec) -> None:
-        self._spec, self._folder = spec, spec.paths.private
-        self._lock = threading.Lock()
-        self._status: Json = {"checking": True, "have": {}, "wants": [], "hub_failed": False}
-        self._daemon: subprocess.Popen[bytes] | None = None
-        self._is_alone = len(spec.addresses) < 2
-        self._settings = _SETTINGS.format(
-            address=spec.addresses.get(spec.host),
-            port=spec.port,
-            folder=self._folder,
-            # The daemon would otherwise become `nobody`, who cannot enter /root.
-            account="uid = 0\ngid = 0" if os.geteuid() == 0 else "",
-            peers=" ".join(address for name, address in spec.addresses.items() if name != spec.host),
-            user=USER,
-            status=STATUS,
-        )
+    def __init__(self, access: PeerAccess) -> None:
+        self.status = PeerStatus(checking=True)
+        self._listener = PeerListener(access, self._serve) if len(access.addresses) > 1 else None
+        self._changed = threading.Condition()
+        self._files: dict[str, _VerifiedFile | PartialFile] = {}
 
     def start(self) -> None:
-        if self._is_alone:
-            return
-        where = self._spec.addresses[self._spec.host], self._spec.port
-        write_atomic(self._folder / "rsyncd.secrets", f"{USER}:{self._spec.secret}\n", 0o600)
-        self.publish()
         try:
-            socket.create_server(where, family=socket.AF_INET6 if ":" in where[0] else socket.AF_INET).close()
-        except OSError as error:
-            raise StageError(
-                f"cannot listen on port {where[1]} of {where[0]}: {os.strerror(error.errno or 0)}. "
-                "Set k3prov_stage_port to a free port."
-            ) from None
-        argv = [which("rsync") or "rsync", "--daemon", "--no-detach", f"--config={self._folder}/rsyncd.conf"]
-        self._daemon = subprocess.Popen(argv, stdin=subprocess.DEVNULL)
-        threading.Thread(target=self._supervise, args=(argv,), daemon=True).start()
+            if self._listener:
+                self._listener.start()
+        except ListenError as error:
+            raise StageError(f"{error}. Set k3prov_stage_port to a free port.") from None
 
-    def offer(self, key: str, path: Path, digest: str) -> None:
-        if self._is_alone:
-            return
-        real, filter_file = Path(os.path.realpath(path)), self._folder / f"{key}.only"
-        name = re.sub(r"[][*?\\]", r"\\\g<0>", real.name) if re.search(r"[*?[]", real.name) else real.name
-        parent = str(real.parent).replace("%", "%%")
-        write_atomic(filter_file, os.fsencode(f"+ /{name}\n"))
-        with self._lock:
-            self._settings += _MODULE.format(key=key, parent=parent, filter=filter_file)
-            self._status["have"][key] = digest
-            self._status["wants"] = [other for other in self._status["wants"] if other != key]
-        self.publish()
+    def publish(self, **changes: Any) -> None:
+        with self._changed:
+            self.status = replace(self.status, **changes)
+            self._changed.notify_all()
 
-    def publish(self, **changes: object) -> None:
-        if self._is_alone:
-            return
-        with self._lock:
-            self._status |= changes
-            write_atomic(self._folder / "rsyncd.conf", os.fsencode(self._settings))
-            write_json(self._folder / STATUS / "now.json", self._status)
+    def offer(self, key: str, path: Path, size: int, digest: str) -> None:
+        with self._changed:
+            self._files[key] = _VerifiedFile(path, size, digest)
+            wants = [other for other in self.status.wants if other != key]
+            self.publish(have=[*self.status.have, key], wants=wants)
 
-    def stop(self) -> None:
-        with self._lock:
-            daemon, self._daemon = self._daemon, None
-        if daemon:
-            daemon.terminate()
+    def relay(self, key: str, partial: PartialFile | None) -> None:
+        """Offers a file that is arriving, or with None withdraws it. Only then may it be closed."""
+        with self._changed:
+            if partial:
+                self._files[key] = partial
+            elif isinstance(self._files.get(key), PartialFile):
+                del self._files[key]
+            self._changed.notify_all()
 
-    def _supervise(self, argv: list[str]) -> None:
-        """Restart the daemon if it dies, or peers would download what this host already has."""
-        while daemon := self._daemon:
-            daemon.wait()
-            time.sleep(1)
-            with self._lock:
-                if self._daemon:
-                    self._daemon = subprocess.Popen(argv, stdin=subprocess.DEVNULL)
+    def move_behind(self, level: int) -> None:
+        """Goes to the end of the chain, unless the next host would then download the same files."""
+        with self._changed:
+            if not self.status.downloading:
+                self.publish(level=max(level, self.status.level) + 1, rate_when_moved=self.status.rate)
+
+    def _serve(self, channel: Channel) -> None:
+        request = channel.receive()
+        if "watch" in request:
+            self._send_status(channel)
+        elif "move_behind" in request:
+            self.move_behind(request["move_behind"])
+        else:
+            self._send_file(channel, request["file"], request["offset"])
+
+    def _send_status(self, channel: Channel) -> None:
+        sent = None
+        while True:
+            with self._changed:
+                is_new = self._changed.wait_for(lambda: self.status is not sent, HEARTBEAT_S)  # noqa: B023
+                sent = self.status
+            channel.send(asdict(sent) if is_new else {})
+            time.sleep(_STATUS_PAUSE_S)
+
+    def _send_file(self, channel: Channel, key: str, offset: int) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(
+                    lambda: key in self._files or key not in self.status.wants, HEARTBEAT_S
+                )
+                source, is_wanted = self._files.get(key), key in self.status.wants
+                descriptor = os.dup(source.descriptor) if isinstance(source, PartialFile) else None
+            if source is not None:
+                break
+            channel.send({} if is_wanted else {"error": "it does not have the file"})
+            if not is_wanted:
+                return
+        try:
+            with open(source.path if descriptor is None else descriptor, "rb", buffering=0) as content:
+                channel.send(self._stream(channel, key, source, content, offset))
+        except (FileNotFoundError, PermissionError) as error:
+            channel.send({"error": error_message(error).rstrip(".")})
+
+    def _stream(
+        self, channel: Channel, key: str, source: _VerifiedFile | PartialFile, content: BinaryIO, offset: int
+    ) -> Json:
+        """Sends the bytes, and returns the last message."""
+        while not (isinstance(source, PartialFile) and source.is_discarded):
+            digest, count = source.digest, source.length - offset  # in this order, since it may still grow
+            if count > 0:
+                channel.send({"bytes": count})
+                if channel.socket.sendfile(content, offset, count) < count:
+                    raise ConnectionAbortedError("the file has shrunk")
+                offset += count
+            elif digest:
+                return {"digest": digest}
+            elif key not in self.status.wants:
+                return {"error": "its own copy failed"}
+            elif isinstance(source, PartialFile):
+                source.wait_beyond(offset, HEARTBEAT_S)
+                if source.length <= offset:
+                    channel.send({})
+        return {"digest": None}

@@ -1,116 +1,129 @@
-"""The other hosts of a run: their status, which to copy a file from, and the copy with rsync."""
+"""The other hosts of a run: their status, and the copy of a file from one of them."""
 
 from __future__ import annotations
 
-import subprocess
+import threading
 import time
-from collections.abc import Container
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Callable
 
-from ..files import write_atomic
-from ..http_client import authority
-from ..process import which
-from .base import disk_full_error, read_json, short_hash
-from .peer_server import STATUS, USER
-from .spec import JobSpec, Task
+from ..peer.channel import Channel, PeerAccess
+from ..peer.connector import PeerConnector
+from .integrity import CHUNK_BYTES
+from .partial import PartialFile
 
-_SILENCE_S = 10  # a peer that has answered before, and then not for so long, is gone
-_CONNECT_S, _STALL_S = 5, 60
+HEARTBEAT_S = 0.5
+_SILENT_S = 3  # after which the hosts behind a peer copy from elsewhere
+_GONE_S = 10  # after which nobody waits for it, and another host takes over its download
+_RETRY_S, _MAX_RETRY_S = 0.1, 5
+_UNUSED_S = 10  # a peer whose status is not used for so long is no longer watched
 
 
 @dataclass(frozen=True)
 class PeerStatus:
     checking: bool = False  # it is too soon to say what it has
-    have: dict[str, str] = field(default_factory=dict)  # each file's digest
-    wants: list[str] = field(default_factory=list)
+    have: Sequence[str] = ()
+    wants: Sequence[str] = ()  # it passes these on as they arrive
+    downloading: bool = False
     hub_failed: bool = False
+    level: int = 0  # the chain is in the order of this, and then of the plan
+    rate: float = 0  # of the bytes that arrive
+    rate_when_moved: float = 0
+    # The watching host sets these.
+    connecting: bool = False
     error: str | None = None  # why it has never answered
 
 
+def reason(error: OSError) -> str:
+    return error.strerror or str(error)
+
+
 class Peers:
-    def __init__(self, spec: JobSpec) -> None:
-        self._spec, self._began = spec, time.monotonic()
+    """A thread watches each peer whose status is in use, so one that is down blocks nothing."""
+
+    def __init__(self, access: PeerAccess, grace: float, on_change: Callable[[], None]) -> None:
+        self._connector, self._on_change = PeerConnector(access), on_change
+        self._grace_end = time.monotonic() + grace
+        self._lock = threading.Lock()
         self._statuses: dict[str, PeerStatus] = {}
-        self._due: dict[str, float] = {}
-        self._failing_since: dict[str, float] = {}
-        self._reached: set[str] = set()
-        self._password = spec.paths.private / "password"
-        write_atomic(self._password, spec.secret, 0o600)
+        self._used: dict[str, float] = {}
+        self._heard: dict[str, float] = {}
 
-    def status(self, name: str, age: float = 0.2) -> PeerStatus:
-        if time.monotonic() >= self._due.get(name, 0):
-            self._statuses[name] = self._read_status(name)
-            gone = name in self._failing_since and not self._statuses[name].checking
-            self._due[name] = time.monotonic() + (3 * _SILENCE_S if gone else age)
-        return self._statuses[name]
+    def status(self, name: str) -> PeerStatus:
+        with self._lock:
+            if name not in self._used:
+                self._statuses[name] = PeerStatus(checking=True, connecting=True)
+                threading.Thread(target=self._watch, args=(name,), daemon=True).start()
+            self._used[name] = time.monotonic()
+            return self._statuses[name]
 
-    def copy(self, name: str, key: str, target: Path) -> str | None:
-        """Copy a file, resuming an earlier attempt. Returns the error, if any."""
-        target.parent.mkdir(parents=True, exist_ok=True)
-        error = self._rsync(name, f"{key}/*", target, "--append", f"--timeout={_STALL_S}")
-        if error and ("No space left" in error or "quota exceeded" in error):
-            raise disk_full_error(target.parent.parent.parent)
-        return error or (None if target.is_file() else "it sent no file")
+    @property
+    def last_moved(self) -> PeerStatus:
+        """Of the peers that have been watched, the one that last went to the end of the chain."""
+        with self._lock:
+            return max(self._statuses.values(), key=lambda status: status.level, default=PeerStatus())
 
-    def _read_status(self, name: str) -> PeerStatus:
-        target = self._spec.paths.private / f"peer-{short_hash(name)}.json"
-        options = "--ignore-times", "--whole-file", f"--timeout={_SILENCE_S}"
-        error = self._rsync(name, f"{STATUS}/now.json", target, *options)
-        now = time.monotonic()
-        if error is None:
-            self._reached.add(name)
-            self._failing_since.pop(name, None)
-            return PeerStatus(**read_json(target))
-        since = self._failing_since.setdefault(name, now)
-        if name in self._reached:
-            return PeerStatus(checking=now - since < _SILENCE_S, hub_failed=self._statuses[name].hub_failed)
-        return PeerStatus(checking=now - self._began < self._spec.grace, error=error)
+    def connect(self, name: str) -> Channel:
+        return self._connector.connect(name)
 
-    def _rsync(self, name: str, source: str, target: Path, *options: str) -> str | None:
-        spec, address = self._spec, self._spec.addresses[name]
-        argv = [
-            *(which("rsync") or "rsync", "--no-motd", f"--contimeout={_CONNECT_S}", *options),
-            *(f"--address={spec.addresses[spec.host]}", f"--password-file={self._password}"),
-            *(f"rsync://{USER}@{authority(address, spec.port)}/{source}", str(target)),
-        ]
-        rsync = subprocess.run(argv, stdin=subprocess.DEVNULL, capture_output=True, env={"LC_ALL": "C"})
-        if rsync.returncode == 0:
-            return None
-        lines = rsync.stderr.decode(errors="replace").splitlines() or [f"rsync ended with {rsync.returncode}"]
-        return next((line for line in lines if "No space left" in line or "quota" in line), lines[0])
+    def move_behind(self, name: str, level: int) -> None:
+        with suppress(OSError), self.connect(name) as channel:
+            channel.send({"move_behind": level})
+
+    def _watch(self, name: str) -> None:
+        began = time.monotonic()
+        while self._is_used(name):
+            try:
+                with self.connect(name) as channel:
+                    channel.socket.settimeout(_SILENT_S)
+                    channel.send({"watch": True})
+                    while self._is_used(name):
+                        message = channel.receive()
+                        self._heard[name] = began = time.monotonic()
+                        if message:
+                            self._update(name, PeerStatus(**message))
+                    return
+            except OSError as error:
+                self._update(name, self._unanswered(name, error))
+                time.sleep(min(_RETRY_S + (time.monotonic() - began) / 50, _MAX_RETRY_S))
+
+    def _unanswered(self, name: str, error: OSError) -> PeerStatus:
+        last, now = self._statuses[name], time.monotonic()
+        if name not in self._heard:
+            return PeerStatus(checking=now < self._grace_end, error=reason(error))
+        has_ended = isinstance(error, ConnectionRefusedError) or now - self._heard[name] > _GONE_S
+        return replace(last, checking=not has_ended, have=(), wants=(), rate=0, connecting=False)
+
+    def _update(self, name: str, status: PeerStatus) -> None:
+        with self._lock:
+            is_new, self._statuses[name] = status != self._statuses[name], status
+        if is_new:
+            self._on_change()
+
+    def _is_used(self, name: str) -> bool:
+        with self._lock:
+            if time.monotonic() - self._used[name] < _UNUSED_S:
+                return True
+            del self._used[name]
+            return False
 
 
-def choose_source(
-    task: Task, host: str, key: str, status: Callable[[str], PeerStatus], excluded: Container[str]
-) -> tuple[str, str | None]:
-    """What to do for a file, and with which peer: copy, wait or download; or unreachable or hub_failed.
-
-    Each host decides alone, and all agree on the one that downloads. While its assigned source is up,
-    a host polls no more than two peers.
-    """
-    if task.source and task.source not in excluded:
-        source = status(task.source)
-        if key in source.have:
-            # Hosts take turns, so that the first has become a source when the second begins.
-            if task.after and key in status(task.after).wants:
-                return "wait", task.after
-            return "copy", task.source
-        if source.checking or key in source.wants:
-            return "wait", task.source
-    rank = [peer.name for peer in task.peers].index(host) if task.peers else 0
-    earlier = [peer.name for peer in task.peers[:rank]]
-    others = [peer for peer in task.peers if peer.name != host and peer.name not in excluded]
-    if holders := [peer.name for peer in others if key in status(peer.name).have]:
-        return "copy", holders[(rank + int(key, 16)) % len(holders)]
-    for peer in others:
-        other, is_earlier = status(peer.name), peer.name in earlier
-        if (other.checking and (peer.may_have or is_earlier)) or (is_earlier and key in other.wants):
-            return "wait", peer.name
-    # Behind a firewall every host would otherwise download the entire model.
-    if earlier and all(status(name).error for name in earlier):
-        return "unreachable", task.source or earlier[0]
-    if failed := [peer.name for peer in others if status(peer.name).hub_failed]:
-        return "hub_failed", failed[0]
-    return "download", None
+def receive_file(
+    channel: Channel, key: str, partial: PartialFile, on_bytes: Callable[[int], None]
+) -> str | None:
+    """Appends the rest of a file. Returns the sender's digest, or None if its own copy was damaged."""
+    channel.send({"file": key, "offset": partial.length})
+    buffer = memoryview(bytearray(CHUNK_BYTES))
+    while "digest" not in (message := channel.receive()):
+        if "error" in message:
+            raise ConnectionError(message["error"])
+        left = message.get("bytes", 0)
+        while left:
+            count = channel.read_into(buffer[:left])
+            partial.append(buffer[:count])
+            on_bytes(count)
+            left -= count
+    digest: str | None = message["digest"]
+    return digest

@@ -81,8 +81,10 @@ class JobProgress:
             time.sleep(_TICK_S)
 
     def _save(self) -> None:
+        partial = (
+            bytes_under(self._incoming) if self._incoming else 0
+        )  # a disk that hangs must not hold the lock
         with self._lock:
-            partial = bytes_under(self._incoming) if self._incoming else 0
             done = min(self._done + partial, self._state["total"])
             self._samples.append((time.monotonic(), done))
             (then, before), (now, _) = self._samples[0], self._samples[-1]

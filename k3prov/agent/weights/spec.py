@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from ..peer.channel import PeerAccess, parse_access
 from .base import HostPaths, Json, short_hash
 from .listing import File, files_of
 from .location import locate
@@ -13,18 +14,22 @@ from .store import entry_key
 
 class Peer(NamedTuple):
     name: str
-    address: str
     may_have: bool  # it has files that are yet to be verified
+    receives: bool  # the others only serve the files that they had
 
 
 @dataclass(frozen=True)
 class HubSettings:
-    """How this host runs Hugging Face's client."""
+    """How this host reaches the hub, and runs Hugging Face's client."""
 
     run: list[str]  # a container command, up to the options
-    image: list[str]  # the rest of it, up to Python's arguments
+    image: list[str]  # the rest of it, up to Python's arguments. Empty while the image is not staged
     env: dict[str, str]
     timeout: int  # seconds for which to retry
+
+    @property
+    def endpoint(self) -> str:
+        return self.env.get("HF_ENDPOINT", "https://huggingface.co")
 
 
 @dataclass(frozen=True)
@@ -41,9 +46,7 @@ class Task:
     serve_only: bool = False  # only serve the files to peers
     verify: bool = False  # ignore cached checksums
     accept_changes: bool = False  # of files that no listing has a digest for
-    peers: list[Peer] = field(default_factory=list)  # this host too. The first that lacks a file downloads it
-    source: str | None = None  # the peer to copy from, while it is up
-    after: str | None = None  # the peer that has its turn at that source before this host
+    peers: list[Peer] = field(default_factory=list)  # in the chain's order, this host too
 
     @property
     def key(self) -> str:
@@ -57,20 +60,14 @@ class Task:
 @dataclass(frozen=True)
 class JobSpec:
     paths: HostPaths
-    host: str
+    access: PeerAccess
     run: str  # the same for the jobs that were started together
     tasks: list[Task]
     hub: HubSettings
-    port: int
-    secret: str  # for the copies of this run alone
     streams: int
     grace: float  # how long the last job may take to start
     seconds: int  # the job's timeout
     evict: bool = False  # keep the files out of the page cache, which on Grace may lie in the GPUs' memory
-
-    @property
-    def addresses(self) -> dict[str, str]:
-        return {peer.name: peer.address for task in self.tasks for peer in task.peers}
 
     @property
     def folders(self) -> list[str]:
@@ -84,4 +81,4 @@ def parse_spec(data: Json) -> JobSpec:
         for task in data["tasks"]
     ]
     paths, hub = HostPaths(**data["paths"]), HubSettings(**data["hub"])
-    return replace(JobSpec(**data), paths=paths, hub=hub, tasks=tasks)
+    return replace(JobSpec(**data), paths=paths, access=parse_access(data["access"]), hub=hub, tasks=tasks)

@@ -1,140 +1,201 @@
-"""Gets the files that a model lacks on this host: from peers that have them, or else from the hub."""
+"""Gets the files that a model lacks on this host: from the host before it in the chain, or from the hub.
+
+Every host takes the files in the same order, so each receives those that the one before it is receiving.
+"""
 
 from __future__ import annotations
 
 import threading
 import time
 from collections import Counter
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Callable
 
-from . import hub
+from ..peer.channel import Channel
+from ..text import size_text
 from .base import StageError
+from .chain import Measurement, Position, SlowHostDetector, choose_source
+from .download import Downloader
+from .inbox import TRIES, Inbox
 from .listing import File
-from .local_model import LocalModel
-from .peer_server import PeerServer
-from .peers import Peers, choose_source
-from .progress import JobProgress
+from .peers import Peers, reason, receive_file
 from .spec import JobSpec
 
-_TRIES = 3  # for one file from one source
-_MIN_PAUSE_S, _MAX_PAUSE_S = 0.2, 2.0
+_TICK_S, _RETRY_S = 0.25, 0.5
+_MIN_WINDOW_S, _MAX_WINDOW_S = 2, 30  # over which a rate is measured. It grows with the time that has passed
+_CHECK_SPACE_S = 30
+
+
+@dataclass
+class _Stream:
+    files: list[File]
+    source: str | None  # None is the hub
+    levels: tuple[int, int] = (0, 0)  # this host's and the source's, when it began
+    channel: Channel | None = None
+    is_rerouted: bool = False
 
 
 class Transfer:
-    def __init__(
-        self, local: LocalModel, spec: JobSpec, peers: Peers, server: PeerServer, progress: JobProgress
-    ) -> None:
-        self._local, self._task, self._spec = local, local.task, spec
-        self._incoming = local.writer.incoming
-        self._peers, self._server, self._progress = peers, server, progress
-        self._running: dict[Future[None], tuple[str | None, list[File]]] = {}  # each with its source
-        self._failures: Counter[tuple[File, str | None]] = Counter()
+    def __init__(self, inbox: Inbox, spec: JobSpec, peers: Peers, wake: threading.Event) -> None:
+        self._inbox, self._local, self._task, self._server = (
+            inbox,
+            inbox.local,
+            inbox.local.task,
+            inbox.server,
+        )
+        self._spec, self._peers, self._wake = spec, peers, wake
+        self._downloader = Downloader(inbox, spec)
+        self._streams: dict[Future[None], _Stream] = {}
+        self._failures: Counter[tuple[File, str]] = Counter()
         self._errors: dict[File, str] = {}
-        self._aborted = threading.Event()
+        self._detector = SlowHostDetector()
+        self._began = self._space_checked = time.monotonic()
+        self._window = self._began, 0  # when it began, and the bytes that had arrived by then
 
     def run(self) -> None:
-        wanted = self._local.wanted
-        self._progress.begin("waiting", sum(file.size for file in wanted), self._incoming)
-        pool, changed = ThreadPoolExecutor(self._spec.streams + 1), time.monotonic()
+        total = sum(file.size for file in self._local.wanted)
+        self._inbox.progress.begin("waiting", total, self._local.writer.incoming)
+        pool = ThreadPoolExecutor(self._spec.streams + 1)
         try:
-            while self._local.wanted or self._running:
-                self._assign(pool)
-                pause = min(_MIN_PAUSE_S + (time.monotonic() - changed) / 30, _MAX_PAUSE_S)
-                if not self._running:
-                    time.sleep(pause)
-                for ended in wait(self._running, pause, FIRST_COMPLETED).done:
-                    del self._running[ended]
+            while True:
+                self._wake.clear()
+                for ended in [future for future in self._streams if future.done()]:
+                    del self._streams[ended]
                     ended.result()
-                    changed = time.monotonic()
+                if not (self._inbox.is_storing() or self._streams or self._local.wanted):
+                    return
+                self._reroute()
+                self._measure()
+                self._assign(pool)
+                self._check_space()
+                self._wake.wait(_TICK_S)
         finally:
-            self._aborted.set()
+            self._downloader.abort()
+            for stream in self._streams.values():
+                _interrupt(stream)
+            self._server.publish(rate=0, downloading=False)
             pool.shutdown(wait=False)
 
+    @property
+    def _position(self) -> Position:
+        return Position(self._task.peers, self._spec.access.host, self._server.status.level)
+
     def _assign(self, pool: ThreadPoolExecutor) -> None:
-        in_progress = {file for _, files in self._running.values() for file in files}
-        from_hub, awaited = [], None
-        for file in (file for file in self._local.wanted if file not in in_progress):
-            if sum(source is not None for source, _ in self._running.values()) >= self._spec.streams:
+        def start(stream: _Stream, work: Callable[[_Stream], None]) -> None:
+            future = pool.submit(work, stream)
+            self._streams[future] = stream
+            future.add_done_callback(lambda _: self._wake.set())
+
+        busy = {file for stream in self._streams.values() for file in stream.files}
+        position, for_client, awaited = self._position, [], None
+        for file in (file for file in self._inbox.missing() if file not in busy):
+            if len(self._streams) >= self._spec.streams + self._downloader.runs_client:
                 break
-            key = self._task.key_of(file)
-            excluded = [peer.name for peer in self._task.peers if self._failures[file, peer.name] >= _TRIES]
-            action, peer = choose_source(self._task, self._spec.host, key, self._peers.status, excluded)
+            excluded = [peer.name for peer in self._task.peers if self._failures[file, peer.name] >= TRIES]
+            load = Counter(stream.source for stream in self._streams.values())
+            action, peer = choose_source(
+                position, self._task.key_of(file), self._peers.status, excluded, load
+            )
             if action == "copy" and peer:
-                digest = file.digest or self._peers.status(peer).have.get(key)
-                if digest:
-                    self._running[pool.submit(self._copy, file, peer, digest)] = peer, [file]
+                start(_Stream([file], peer, (position.level, self._peers.status(peer).level)), self._copy)
             elif action == "wait":
                 awaited = awaited or peer
-            elif action == "download" and self._task.no_listing is None:
-                from_hub.append(file)
-            else:
+            elif action != "download" or self._task.no_listing:
                 raise self._no_source_error(file, action, peer)
-        sources = {source for source, _ in self._running.values()}
-        if from_hub and None not in sources:
-            self._progress.set_activity("downloading")
-            self._running[pool.submit(self._download, from_hub)] = None, from_hub
-        elif None not in sources:
-            names = ", ".join(sorted(map(str, sources)))
-            activity = f"copying from {names}" if names else f"waiting for {awaited or 'a peer'}"
-            self._progress.set_activity(activity)
+            elif self._downloader.needs_client(file):
+                for_client.append(file)
+            else:
+                start(_Stream([file], None), lambda stream: self._downloader.download(stream.files[0]))
+        if for_client and not self._downloader.runs_client:
+            self._downloader.runs_client = True
+            start(_Stream(for_client, None), lambda stream: self._downloader.run_client(stream.files))
+        self._show_activity(awaited)
 
-    def _copy(self, file: File, peer: str, digest: str) -> None:
-        key = self._task.key_of(file)
-        partial = self._incoming / key
-        resumed = partial.exists()
-        if error := self._peers.copy(peer, key, partial):
-            self._failures[file, peer] += 1
-            self._errors[file] = f" The copy from {peer} failed: {error}."
-            time.sleep(1)
-        elif not self._accept(file, self._local.receive(file, partial, digest, peer)) and not resumed:
-            # All of it came from this peer, whose file must have gone bad since it was verified.
-            self._failures[file, peer] = _TRIES
+    def _show_activity(self, awaited: str | None) -> None:
+        sources = {stream.source for stream in self._streams.values()}
+        if (None in sources) != self._server.status.downloading:
+            self._server.publish(downloading=None in sources)
+        if None in sources:
+            activity = self._downloader.activity
+        elif sources:
+            activity = f"copying from {', '.join(sorted(map(str, sources)))}"
+        else:
+            activity = f"waiting for {awaited}" if awaited else "writing to the disk"
+        self._inbox.progress.set_activity(activity)
+
+    def _copy(self, stream: _Stream) -> None:
+        (file,), peer = stream.files, str(stream.source)
+        partial = self._inbox.open(file)
+        offset = partial.length
+        try:
+            with self._peers.connect(peer) as stream.channel:
+                if stream.is_rerouted:
+                    return
+                digest = receive_file(stream.channel, self._task.key_of(file), partial, self._inbox.count)
+        except OSError as error:
+            if not stream.is_rerouted:
+                self._errors[file] = f" The copy from {peer} failed: {reason(error)}."
+                if partial.length == offset:
+                    self._failures[file, peer] += 1
+                    time.sleep(_RETRY_S)
+            return
+        if digest is None:  # the damage began further up the chain, and is reported there
+            self._inbox.discard(file)
+        elif not self._inbox.finish(file, file.digest or digest, peer) and offset == 0:
+            # All of it came from this peer, which holds its own copy to be good.
+            self._failures[file, peer] = TRIES
             self._errors[file] = f" The copy from {peer} was damaged."
-            self._progress.report_bad_copy(peer)
+            self._inbox.progress.report_bad_copy(peer)
 
-    def _download(self, files: list[File]) -> None:
-        folder, by_name = self._incoming / "hub", {file.name: file for file in files}
-        request = {"model": self._task.model, "revision": self._task.commit, "streams": self._spec.streams}
+    def _reroute(self) -> None:
+        """Ends the copies from a peer that is silent or has moved. They continue from another."""
+        for stream in self._streams.values():
+            if stream.source and not stream.is_rerouted:
+                source, key = self._peers.status(stream.source), self._task.key_of(stream.files[0])
+                has_moved = stream.levels != (self._server.status.level, source.level)
+                if has_moved or not (key in source.have or key in source.wants):
+                    _interrupt(stream)
+                    self._window = time.monotonic(), self._inbox.received
 
-        def waiting(reason: str) -> None:
-            self._progress.set_activity(f"waiting for the hub ({reason})")
+    def _measure(self) -> None:
+        now, (since, before) = time.monotonic(), self._window
+        if not self._inbox.received and not self._streams:
+            self._began, self._window = now, (now, 0)
+        elif now - since >= min(max((now - self._began) / 10, _MIN_WINDOW_S), _MAX_WINDOW_S):
+            self._window = now, self._inbox.received
+            self._server.publish(rate=(self._inbox.received - before) / (now - since))
+            if self._streams and not self._server.status.downloading:
+                self._move_slow_host(self._server.status.rate)
 
-        def verify(file: File) -> None:
-            self._accept(file, self._local.receive(file, folder / file.name, file.digest, None))
+    def _move_slow_host(self, rate: float) -> None:
+        copies = [(str(stream.source), stream.files[0]) for stream in self._streams.values()]
+        name = Counter(source for source, _ in copies).most_common(1)[0][0]
+        is_backlog = all(self._task.key_of(file) in self._peers.status(peer).have for peer, file in copies)
+        receives = any(peer.receives for peer in self._task.peers if peer.name == name)
+        measured = Measurement(rate, self._peers.status(name).rate, is_backlog, receives)
+        last_moved = self._peers.last_moved
+        end = self._detector.to_move(self._position, measured, last_moved)
+        level = max(last_moved.level, self._server.status.level)
+        if end == "host":
+            self._server.move_behind(level)
+        elif end == "source":
+            threading.Thread(target=self._peers.move_behind, args=(name, level), daemon=True).start()
+        if end:
+            moved = name if end == "source" else "this host"
+            print(f"{size_text(rate)}/s from {name}. Moving {moved} to the end of the chain.", flush=True)
 
-        for file in files:
-            (self._incoming / self._task.key_of(file)).unlink(missing_ok=True)
-        failure: StageError | None = None
-        with ThreadPoolExecutor(self._spec.streams) as checkers:
-            checks = []
-            try:
-                for name in hub.download(self._spec.hub, request | {"files": list(by_name)}, folder, waiting):
-                    self._progress.set_activity("downloading")
-                    checks.append(checkers.submit(verify, by_name[name]))
-                    if self._aborted.is_set() or any(check.done() and check.exception() for check in checks):
-                        break
-            except hub.InterruptedClientError as error:
-                failure = error
-        for check in checks:
-            check.result()
-        left = [file for file in files if file not in self._local.verified]
-        if len(left) == len(files):
-            self._failures.update((file, None) for file in left)
-        if left and self._failures[left[0], None] >= _TRIES:
-            reason = f"{left[0].name} came from the hub {_TRIES} times, and never matched its listing"
-            raise failure or hub.HubError(reason, "Check the mirror or proxy", all_hosts=True)
-
-    def _accept(self, file: File, is_good: bool) -> bool:
-        if is_good:
-            digest = self._local.verified[file].digest
-            self._server.offer(self._task.key_of(file), self._local.folder / file.name, digest)
-        return is_good
+    def _check_space(self) -> None:
+        """Stops before the disk is full, if something else has taken the space, such as the image."""
+        if time.monotonic() - self._space_checked > _CHECK_SPACE_S:
+            self._space_checked = time.monotonic()
+            self._local.writer.require_space(self._inbox.missing())
 
     def _no_source_error(self, file: File, action: str, peer: str | None) -> StageError:
         if action == "unreachable" and peer:
             return StageError(
                 f"cannot copy from {peer}: {self._peers.status(peer).error}. Let the hosts reach each other "
-                f"on TCP port {self._spec.port} (k3prov_stage_port), and stage again."
+                f"on TCP port {self._spec.access.port} (k3prov_stage_port), and stage again."
             )
         if action == "hub_failed":
             return StageError(f"waited for the download on {peer}, which failed.")
@@ -142,3 +203,9 @@ class Transfer:
             f"{self._local.describe([file])}. No other host has a good copy, and {self._task.no_listing}."
             f"{self._errors.get(file, '')} Repair the file, or if you changed it on purpose pass --upgrade."
         )
+
+
+def _interrupt(stream: _Stream) -> None:
+    stream.is_rerouted = True
+    if stream.channel:
+        stream.channel.interrupt()

@@ -61,9 +61,11 @@ class ModelWriter:
             StagedFolder(task.model, task.commit, str(self.location.root), str(self.folder))
         )
 
-    def put(self, file: File, arrived: Path, checksum: Checksum) -> None:
+    def put(self, file: File, arrived: Path, digest: str) -> Checksum:
         with open(arrived, "rb") as content:
             os.fsync(content.fileno())
+            state = os.fstat(content.fileno())  # NFS sets the mtime when the last bytes reach the server
+        checksum = Checksum(state.st_size, state.st_mtime_ns, digest, digest)
         arrived.chmod(0o644)
         blob = self.location.root / "blobs" / checksum.digest
         target = blob if self.location.is_cache else self.folder / file.name
@@ -75,6 +77,7 @@ class ModelWriter:
         self._store.save_checksums({target: checksum})
         if self.location.is_cache:
             self.link(file, target, checksum)
+        return checksum
 
     def link(self, file: File, content: Path, checksum: Checksum) -> None:
         target = self.folder / file.name

@@ -10,7 +10,6 @@ from k3prov.ops.prepare.model import Repair
 from k3prov.render.firewall import closed_ports
 
 _PACKAGES = {
-    "rsync": "rsync",
     "findmnt": "util-linux",
     "find": "findutils",
     "ps": "procps",

@@ -12,5 +12,5 @@
   k3prov.cluster.stage:
     step: report
     outcome: "{{ _weights_step.results[-1].outcome if _stage_pending.weights else omit }}"
-    changed: "{{ _stage_pending.image and _image_step is changed }}"
+    changed: "{{ _stage_pending.image and not _stage_pending.together and _image_step is changed }}"
   run_once: true

@@ -11,7 +11,7 @@
     rolespec_validate: false
   vars:
     _stage_running: true
-  when: _stage_pending.image
+  when: _stage_pending.image and not _stage_pending.together
 
 - name: Stage the weights
   ansible.builtin.include_role:
@@ -20,4 +20,5 @@
   vars:
     _stage_running: true
     weights_defer: "{{ stage_alone | default(false) }}"
+    _weights_with_images: "{{ _stage_pending.together }}"
   when: _stage_pending.weights

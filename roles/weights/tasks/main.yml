@@ -8,9 +8,10 @@
 - name: Copy the weights to every host and verify them
   k3prov.cluster.weights:
     defer: "{{ weights_defer }}"
+    with_images: "{{ _weights_with_images | default(false) }}"
   run_once: true
   delegate_to: "{{ _weights_step.next if item else inventory_hostname }}"
-  loop: "{{ range(20000) | list }}"
+  loop: "{{ range(40000 if _weights_with_images | default(false) else 20000) | list }}"
   loop_control:
     label: "{{ _weights_step.msg | default(item) }}"
     break_when: _weights_step.done | default(true)

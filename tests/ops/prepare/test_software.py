@@ -102,7 +102,7 @@ def test_the_limit_on_locked_memory_is_lifted_once(hosts):
     assert repairs_of(hosts) == {}
 
 
-def test_rsync_and_nftables_are_installed_where_the_plan_needs_them():
+def test_procps_and_nftables_are_installed_where_the_plan_needs_them():
     def packages(count, system=("ubuntu", "24.04"), **settings):
         hosts = machines("b300", count)
         run_system(hosts["n1"], *system)
@@ -110,7 +110,7 @@ def test_rsync_and_nftables_are_installed_where_the_plan_needs_them():
         return repairs_of(hosts, **settings)["programs"].packages
 
     assert packages(1) == ("procps",)
-    assert packages(2, replicas=2) == ("rsync", "procps")
-    assert packages(2, ("amzn", "2023"), replicas=2, api_key="s3cr3t") == ("rsync", "procps-ng", "nftables")
+    assert packages(2, replicas=2) == ("procps",)
+    assert packages(2, ("amzn", "2023"), replicas=2, api_key="s3cr3t") == ("procps-ng", "nftables")
     with_spare = {"vllm": ["n2", "n3"], "spare": ["n1"]}
     assert "nftables" in packages(3, groups=with_spare, replicas=2, api_key="s3cr3t")

@@ -64,6 +64,14 @@ class ImageStaging:
         pinned = ", ".join(f"{groups[key][0]} is {short_digest(pin.value)}" for key, pin in chosen.items())
         return f"{count(len(self._without_errors(self._hosts)), 'host')}: {pinned}"
 
+    def engine_references(self) -> dict[str, str]:
+        """After `run`, the engine's image on each host that has it."""
+        return {
+            host.name: host.reference(host.engine_image, pin)
+            for host in self._without_errors(self._hosts)
+            if host.engine_image and (pin := host.pin(host.engine_image, self._pins))
+        }
+
     def _without_errors(self, hosts: Sequence[HostImages]) -> list[HostImages]:
         return [host for host in hosts if host.name not in self.errors.failed]
 

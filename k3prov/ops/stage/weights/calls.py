@@ -23,18 +23,21 @@ def code() -> str:
     return program("weights.job")
 
 
-def hub_client(cluster: Cluster, host: str) -> HubSettings:
-    """How a host runs Hugging Face's client. Secrets are added only when the request is sent."""
+def hub_client(cluster: Cluster, host: str, images: Mapping[str, str] | None = None) -> HubSettings:
+    """How a host reaches the hub. Secrets are added only when the request is sent.
+
+    `images` has the engine's image of each host that has it, where the cluster's facts are older than that.
+    """
     entry, service = cluster.inventory.hosts[host], engine_service(cluster, host)
     runtime = runtime_of(cluster, host)
     run = [runtime.name, "run", "--rm", "--interactive", "--network", "host", "--log-driver", "none"]
     run += ["--security-opt", "label=disable"] if runtime.name == "podman" else []
     run += [arg for option in limit_options(cluster, host, runtime.name, False) for arg in option]
-    image = image_reference(cluster, host, service.image, runtime)
+    image = image_reference(cluster, host, service.image, runtime) if images is None else images.get(host)
     env = _client_variables(service.env | entry.settings.extra_env)
     env = {name: value for name, value in env.items() if name not in entry.secrets}
     env |= {"HF_ENDPOINT": entry.settings.hf_endpoint} if entry.settings.hf_endpoint else {}
-    rest = [*entry.settings.container_args, "--entrypoint", "python3", image]
+    rest = [*entry.settings.container_args, "--entrypoint", "python3", image] if image else []
     return HubSettings(run, rest, env, entry.settings.hub_patience)
 
 

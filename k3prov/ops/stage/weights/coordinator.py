@@ -1,9 +1,10 @@
 """Stages the weights from the controller: read the hosts, pin, start a job on each, wait, and clean up."""
 
 import secrets
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, field
 
+from k3prov.agent.peer.channel import PeerAccess
 from k3prov.agent.weights.base import Json, StageError
 from k3prov.agent.weights.spec import JobSpec, Task
 from k3prov.agent.weights.store import entry_key
@@ -19,6 +20,7 @@ from k3prov.plan.cluster import Cluster
 
 COUNTERS = ("read", "downloaded", "copied")
 _GRACE_S, _GRACE_PER_HOST_S = 20, 3
+_MIN_STREAMS, _MAX_STREAMS = 4, 32
 
 
 @dataclass
@@ -32,7 +34,8 @@ class WeightsOutcome:
     called_hosts: bool = False
 
 
-def stage_weights(cluster: Cluster) -> Calls[WeightsOutcome]:
+def stage_weights(cluster: Cluster, images: Mapping[str, str] | None = None) -> Calls[WeightsOutcome]:
+    """`images` is as for `hub_client`."""
     # Apply lets a spare fail its checks, but a missing mount is no reason to download there either.
     blocked = {f.host: f"{f.found}. {f.fix}" for f in reversed(blocking_findings(cluster)) if f.host}
     errors = {host: blocked[host] for host in hosts_to_stage(cluster) if host in blocked}
@@ -41,11 +44,11 @@ def stage_weights(cluster: Cluster) -> Calls[WeightsOutcome]:
     if not hosts:
         return outcome
     try:
-        yield from _Attempt(cluster, outcome, ()).run(hosts)
+        yield from _Attempt(cluster, images, outcome, ()).run(hosts)
         if reverify := set(outcome.bad_sources) & set(hosts):
             outcome.errors = {host: error for host, error in outcome.errors.items() if host not in hosts}
             outcome.bad_sources = tuple(set(outcome.bad_sources) - reverify)
-            yield from _Attempt(cluster, outcome, reverify).run(hosts)
+            yield from _Attempt(cluster, images, outcome, reverify).run(hosts)
     except StageError as error:
         outcome.error = str(error)
     return outcome
@@ -54,8 +57,14 @@ def stage_weights(cluster: Cluster) -> Calls[WeightsOutcome]:
 class _Attempt:
     """One attempt. A second one follows if a host served a damaged file, and verifies that host."""
 
-    def __init__(self, cluster: Cluster, outcome: WeightsOutcome, reverify: Collection[str]) -> None:
-        self._cluster, self._outcome, self._reverify = cluster, outcome, reverify
+    def __init__(
+        self,
+        cluster: Cluster,
+        images: Mapping[str, str] | None,
+        outcome: WeightsOutcome,
+        reverify: Collection[str],
+    ) -> None:
+        self._cluster, self._images, self._outcome, self._reverify = cluster, images, outcome, reverify
         self._revisions: dict[Model, ResolvedRevision] = {}
         self._plans: dict[Model, CopyPlan] = {}
         self._pins_to_send: dict[str, str] = {}  # the hosts that lack the pins, and their text
@@ -67,7 +76,7 @@ class _Attempt:
         options = self._cluster.inventory.options
         targeted = {host: status for host, status in state.hosts.items() if status.is_target}
         for model in sorted({model for status in targeted.values() for model in status.locations}):
-            revision = self._revisions[model] = yield from resolve(self._cluster, state, model)
+            revision = self._revisions[model] = yield from resolve(self._cluster, state, model, self._images)
             self._plans[model] = plan_copies(state, model, revision, options, self._reverify)
         pins = state.pins.updated({model.pin: rev.commit for model, rev in self._revisions.items()})
         self._pins_to_send = {host: pins.dumps() for host, status in targeted.items() if status.pins != pins}
@@ -94,7 +103,7 @@ class _Attempt:
         if is_resumed := len(runs) == 1 and None not in runs:
             started = [host for host, status in state.hosts.items() if status.job.get("run") in runs]
         else:
-            started = yield from self._start(tasks, workers)
+            started = yield from self._start(state, tasks, workers)
         busy = [host for host in workers if host in started]
         ended = yield from poll_jobs(busy, self._cluster.inventory.settings.stage_timeout)
         for host, progress in ended.items():
@@ -108,14 +117,20 @@ class _Attempt:
                 answer = yield HostCall(host, {"operation": "stop"}, f"{host}: stopping the peer server")
                 self._hashes[host] = answer.get("contents", {})
 
-    def _start(self, tasks: dict[str, list[Task]], workers: list[str]) -> Calls[list[str]]:
+    def _start(
+        self, state: WeightsState, tasks: dict[str, list[Task]], workers: list[str]
+    ) -> Calls[list[str]]:
         settings, started = self._cluster.inventory.settings, []
         run, secret = secrets.token_hex(8), secrets.token_hex(32)
+        addresses = {host: list(state.hosts[host].peer_addresses) for host in tasks}
+        # The same on all hosts, since each receives the files that the one before it is receiving.
+        cores = min((state.hosts[host].cores for host in workers), default=1)
+        streams = settings.stage_streams or min(max(cores // 2, _MIN_STREAMS), _MAX_STREAMS)
         for host, host_tasks in tasks.items():
-            hub = hub_client(self._cluster, host)
+            access = PeerAccess(host, settings.stage_port, secret, addresses)
             spec = JobSpec(
-                *(HOST_PATHS, host, run, host_tasks, hub, settings.stage_port, secret),
-                streams=settings.stage_streams,
+                *(HOST_PATHS, access, run, host_tasks, hub_client(self._cluster, host, self._images)),
+                streams=streams,
                 grace=_GRACE_S + _GRACE_PER_HOST_S * len(tasks),
                 seconds=settings.stage_timeout,
                 evict=self._cluster.detected_site().hardware.grace,

@@ -1,16 +1,16 @@
-"""Plans which hosts verify, serve and copy the weights. The number of sources doubles in each round."""
+"""Plans which hosts verify, serve and copy the weights, and their order in the chain."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from k3prov.agent.weights.base import StageError
 from k3prov.agent.weights.listing import File
 from k3prov.agent.weights.spec import Peer, Task
 from k3prov.artifacts.models import Model
-from k3prov.common.text import listed
 from k3prov.inventory.settings import Options
 from k3prov.ops.stage.weights.resolve import ResolvedRevision
 from k3prov.ops.stage.weights.state import StoredModel, WeightsState
+
+_MAX_SERVERS = 4  # they share the reading of one copy, for the first host of the chain
 
 
 @dataclass
@@ -19,18 +19,6 @@ class CopyPlan:
 
     tasks: dict[str, Task] = field(default_factory=dict)  # in the order in which they are to start
     followers: dict[str, str] = field(default_factory=dict)  # each with the host whose folder it shares
-
-
-def copy_tree(hosts: Sequence[str], sources: int) -> dict[str, tuple[str, str | None]]:
-    """For each host but the first `sources`: its source, and the host that copies from it just before."""
-    links: dict[str, tuple[str, str | None]] = {}
-    last: dict[str, str] = {}
-    while sources < len(hosts):
-        for source, host in zip(hosts[:sources], hosts[sources:], strict=False):
-            links[host] = source, last.get(source)
-            last[source] = host
-        sources *= 2
-    return links
 
 
 def plan_copies(
@@ -54,19 +42,12 @@ def plan_copies(
 
     missing = {host: _missing_bytes(locations[host], revision) for host in workers}
     workers.sort(key=lambda host: (missing[host], host != revision.hub_host))
-    servers = [host for host in intact if state.hosts[host].has_rsync and _is_free(state, host)]
+    servers = [host for host in intact if _is_free(state, host)]
     one_per_storage = {locations[host].storage or host: host for host in servers}
-    servers = list(one_per_storage.values())[: max(len(workers), 2)]
-    if no_rsync := [host for host in workers if not state.hosts[host].has_rsync]:
-        if any(missing.values()) and len(workers) + len(intact) > 1:
-            fix = f"Install it on {listed(no_rsync)}."
-            raise StageError(f"Copying {model.id} between hosts needs rsync. {fix}")
-        servers = []
+    servers = list(one_per_storage.values())[:_MAX_SERVERS]
     hosts = [*servers, *workers]
-    peers = [Peer(h, state.hosts[h].address, bool(locations[h].files)) for h in hosts if not no_rsync]
-    links = copy_tree(hosts, max(len(servers) + list(missing.values()).count(0), 1)) if peers else {}
+    peers = [Peer(host, bool(locations[host].files), receives=host in workers) for host in hosts]
     for host in hosts:
-        source, after = links.get(host, (None, None))
         plan.tasks[host] = Task(
             model.id,
             model.revision,
@@ -79,8 +60,6 @@ def plan_copies(
             verify=host in verifying,
             accept_changes=options.upgrade,
             peers=peers,
-            source=source,
-            after=after,
         )
     return plan
 

@@ -1,9 +1,12 @@
 """Resolves a model's revision to one commit, and lists its files."""
 
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 
 from k3prov.agent.weights.base import Json, StageError
+from k3prov.agent.weights.hub_errors import NO_IMAGE
 from k3prov.agent.weights.listing import COMMIT, UNLISTED, File, files_of
+from k3prov.agent.weights.spec import HubSettings
 from k3prov.artifacts.models import Model
 from k3prov.ops.stage import Calls, HostCall
 from k3prov.ops.stage.weights.calls import hub_client
@@ -21,7 +24,9 @@ class ResolvedRevision:
     hub_host: str | None = None  # a host that is known to reach the hub
 
 
-def resolve(cluster: Cluster, state: WeightsState, model: Model) -> Calls[ResolvedRevision]:
+def resolve(
+    cluster: Cluster, state: WeightsState, model: Model, images: Mapping[str, str] | None = None
+) -> Calls[ResolvedRevision]:
     options, pinned = cluster.inventory.options, state.pins.values.get(model.pin)
     locations = state.locations(model)
     listing = next((loc.listing for loc in locations.values() if loc.listing), None)
@@ -33,7 +38,10 @@ def resolve(cluster: Cluster, state: WeightsState, model: Model) -> Calls[Resolv
         return ResolvedRevision(UNLISTED, best.files, "it gave no listing when the weights were first staged")
 
     hosts = [host for host in locations if state.hosts[host].is_target][:_MAX_QUERIES]
-    answer = yield from _query_hub(cluster, hosts, model, _revision_to_query(cluster, model, pinned, best))
+    clients = {host: hub_client(cluster, host, images) for host in hosts}
+    answer = yield from _query_hub(clients, model, _revision_to_query(cluster, model, pinned, best))
+    if answer.get("error") == str(NO_IMAGE):
+        raise NO_IMAGE
     if "error" not in answer:
         return ResolvedRevision(answer["commit"], files_of(answer["files"]), hub_host=answer["host"])
     if listing or best is None:
@@ -56,10 +64,10 @@ def _revision_to_query(cluster: Cluster, model: Model, pinned: str | None, best:
     return best.recorded_commit if best and best.recorded_commit and is_same_branch else model.revision
 
 
-def _query_hub(cluster: Cluster, hosts: list[str], model: Model, revision: str) -> Calls[Json]:
+def _query_hub(clients: Mapping[str, HubSettings], model: Model, revision: str) -> Calls[Json]:
     answer: Json = {}
-    for host in hosts:
-        request = {"operation": "list_files", "client": asdict(hub_client(cluster, host))}
+    for host, client in clients.items():
+        request = {"operation": "list_files", "client": asdict(client)}
         request |= {"model": model.id, "revision": revision}
         answer = (yield HostCall(host, request, f"{host}: querying the hub for {model.id}")) | {"host": host}
         if "error" not in answer or answer.get("all_hosts"):

@@ -1,13 +1,16 @@
 """Reads each host's pins, the files in each model's location, and any staging job that is running."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from k3prov.agent.peer.networks import Address
 from k3prov.agent.weights.base import Json
 from k3prov.agent.weights.listing import File, files_of
 from k3prov.artifacts.models import Model, model_path, models_of
 from k3prov.facts.deployed import Deployed
 from k3prov.facts.pins import Pins, pins_on
 from k3prov.ops.stage import Calls, HostCall
+from k3prov.ops.stage.peers import peer_addresses
 from k3prov.plan.cluster import Cluster, current_pins
 
 
@@ -34,6 +37,8 @@ class HostWeights:
     job: Json  # the progress of one that is running, else empty
     locations: dict[Model, StoredModel]
     pins: Pins
+    peer_addresses: Sequence[Address] = ()  # none if the host is not on k3prov_stage_network
+    cores: int = 1
 
     @property
     def is_working(self) -> bool:
@@ -78,7 +83,13 @@ def read_weights_state(cluster: Cluster, targets: list[str]) -> Calls[WeightsSta
         replies = zip(models, answer["models"], strict=True)
         locations = {model: _location(cluster, host, model, reply) for model, reply in replies}
         job = answer["job"]["progress"] if answer["job"]["running"] else {}
-        state.hosts[host] = HostWeights(address, host in targets, answer["rsync"], job, locations, pins[host])
+        usable = peer_addresses(cluster, address, answer["addresses"])
+        if usable:
+            status = address, host in targets, answer["rsync"], job, locations, pins[host]
+            state.hosts[host] = HostWeights(*status, usable, answer["cores"])
+        elif host in targets:
+            network = cluster.inventory.settings.stage_network
+            state.errors[host] = f"has no address in {network}. Correct or unset k3prov_stage_network."
     return state
 
 

@@ -3,19 +3,14 @@ import os
 import pytest
 
 from tests.in_lab.support import require_lab
-from tests.lab import environments, programs
+from tests.lab import environments
 from tests.lab import hub as hubs
-from tests.ops.stage.weights.rig import ENGINE, Rig, has_rsync
-from tests.shared import left_out
+from tests.ops.stage.weights.rig import ENGINE, Rig
 
 
 @pytest.fixture
 def rig(tmp_path, monkeypatch):
     """Makes loopback hosts, whose hub is a closed port unless a test names one."""
-    if not has_rsync():
-        if os.geteuid() != 0:
-            left_out("rsync is not installed")
-        programs.install("rsync")
     for name in [name for name in os.environ if name.startswith("HF_") or name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
     made = []
@@ -25,8 +20,14 @@ def rig(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def hub(tmp_path, monkeypatch):
-    """A hub, and a `docker` that runs Hugging Face's client on this machine."""
+def hub():
+    with hubs.serving() as served:
+        yield served
+
+
+@pytest.fixture
+def client(tmp_path, monkeypatch):
+    """A `docker` that runs Hugging Face's client on this machine. Returns the setting that selects it."""
     require_lab()
     engine = tmp_path / "bin" / "docker"
     engine.parent.mkdir()
@@ -35,5 +36,4 @@ def hub(tmp_path, monkeypatch):
     )
     engine.chmod(0o755)
     monkeypatch.setenv("PATH", f"{engine.parent}:{os.environ['PATH']}")
-    with hubs.serving() as served:
-        yield served
+    return {"extra_env": {"HF_XET_HIGH_PERFORMANCE": "1"}}

@@ -1,11 +1,10 @@
-"""Hosts on loopback addresses, each a folder. The jobs, rsync and Hugging Face's client are the real ones.
+"""Hosts on loopback addresses, each a folder. The jobs and Hugging Face's client are the real ones.
 
 Stood in for: SSH (a call), systemd (a process group) and the container (a script that runs Python).
 """
 
 import json
 import os
-import shutil
 import signal
 import subprocess
 import time
@@ -197,7 +196,3 @@ def until(condition, seconds=120):
     while not condition():
         assert time.monotonic() < end, "it never came to pass"
         time.sleep(0.05)
-
-
-def has_rsync():
-    return shutil.which("rsync") is not None
