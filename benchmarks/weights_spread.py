@@ -3,6 +3,8 @@
 It ends with the unshaped copy of weights_copy.py.
 """
 
+import json
+import socket
 import sys
 import tempfile
 import time
@@ -45,7 +47,8 @@ def limit(host: Host, mbit: int, receiving: bool = False) -> None:
     tbf = f"root tbf rate {mbit}mbit burst 256kb latency 50ms"
     must(host, f"tc qdisc replace dev {lab.INTERFACE} {tbf}")
     if receiving:
-        run(["tc", "qdisc", "replace", "dev", host.link, *tbf.split()])
+        other_end = socket.if_indextoname(int(must(host, f"cat /sys/class/net/{lab.INTERFACE}/iflink")))
+        run(["tc", "qdisc", "replace", "dev", other_end, *tbf.split()])
 
 
 def plain_copy(source: Host, target: Host) -> float:
@@ -71,7 +74,8 @@ def spread(inventory: Path, empty: Sequence[Host], slow: Host | None = None) -> 
     command = seconds(lambda: stage(inventory))
     journal = f"journalctl --quiet --unit k3stage-weights --output short-unix --since @{began:.0f}"
     first = min(float(must(host, journal).split()[0]) for host in empty)
-    last = max(float(must(host, "stat -c %.3Y /run/k3stage-weights.json")) for host in empty if host != slow)
+    others = (host for host in empty if host != slow)
+    last = max(json.loads(must(host, "cat /run/k3stage-weights.json"))["ended_at"] for host in others)
     return Spread(last - first, command)
 
 

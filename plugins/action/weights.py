@@ -71,6 +71,7 @@ class ActionModule(HostLoop):
         except ReadError as error:
             return {"error": error.unavailable.reason, "lost": True}
         answer: Result = json.loads(result["answer"])
-        for part in (answer, answer.get("progress", {})):
+        progress = answer.get("progress", {})
+        for part in (answer, progress, *progress.get("results", {}).values()):
             part |= {key: redact(part[key], remote.secrets) for key in ("error", "reason") if part.get(key)}
         return answer

@@ -51,7 +51,10 @@ class Hub(ThreadingHTTPServer):
         self.gate = threading.Event()  # while it is clear, large files stop half way
         self.gate.set()
         self.rate = None  # bytes a second, for each download
-        self.sent, self.requests = Counter(), []
+        self.breaks = 0  # how many more downloads are cut off at the gate
+        self.takes_ranges = self.lists_blobs = True
+        self.storage = None  # the hub that large files are redirected to, as to a CDN
+        self.sent, self.requests, self.ranges, self.tokens = Counter(), [], [], set()
 
     def publish(self, model, files, branch="main"):
         tags = {name: etag(name, content) for name, content in files.items()}
@@ -77,7 +80,8 @@ class _Handler(BaseHTTPRequestHandler):
         # As a proxy, it is sent the whole URL.
         hub, path = self.server, urlsplit(self.path).path
         hub.requests.append(self.path)
-        listing = re.fullmatch(r"/api/models/([^/]+/[^/]+)/revision/(.+)", path)
+        hub.tokens.add(self.headers.get("Authorization"))
+        listing = re.fullmatch(r"/api/models/([^/]+/[^/]+)/(?:revision|tree)/(.+)", path)
         match = listing or re.fullmatch(r"/([^/]+/[^/]+)/resolve/([^/]+)/(.+)", path)
         kind = "api" if listing else self.command
         if not match:
@@ -92,12 +96,33 @@ class _Handler(BaseHTTPRequestHandler):
         if (model, commit) not in hub.commits:
             return self._answer(404, {"X-Error-Code": "RevisionNotFound"})
         files = hub.commits[model, commit]
+        if listing and "/tree/" in path:
+            return self._tree(path, list(files.items()))
         if listing:
-            siblings = [_sibling(name, *file) for name, file in files.items()]
+            siblings = [
+                _sibling(n, *file) if hub.lists_blobs else {"rfilename": n} for n, file in files.items()
+            ]
             return self._answer(
                 200, body=json.dumps({"id": model, "sha": commit, "siblings": siblings}).encode()
             )
+        # Hugging Face sends a small file to another of its own paths, which needs the token too.
+        if hub.storage and (is_large(path) or "?" not in self.path):
+            return self._answer(
+                307, {"Location": f"{hub.storage.url if is_large(path) else ''}{path}?cached"}
+            )
         return self._file(commit, unquote(match[3]), *files[unquote(match[3])])
+
+    def _tree(self, path, files):
+        """Two entries a page."""
+        start = int(self.path.partition("cursor=")[2] or 0)
+        rows = [_sibling(name, *file) for name, file in files[start : start + 2]]
+        for row in rows:
+            row |= {"type": "file", "path": row.pop("rfilename"), "oid": row.pop("blobId")}
+            if lfs := row.get("lfs"):
+                lfs["oid"] = lfs.pop("sha256")
+        link = {"Link": f'<{self.server.url}{path}?cursor={start + 2}>; rel="next"'} if rows else {}
+        folder = [{"type": "directory", "path": "docs", "oid": "0" * 40, "size": 0}] * (not rows)
+        self._answer(200, link, json.dumps(rows + folder).encode())
 
     def _answer(self, status, headers=None, body=b""):
         self._head(status, {"Content-Length": len(body)} | (headers or {}))
@@ -111,6 +136,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _file(self, commit, name, content, tag):
         hub, start = self.server, int(re.sub(r"\D", "", self.headers.get("Range", "")) or 0)
+        start *= hub.takes_ranges
+        hub.ranges += [start] if start else []
         headers = {"X-Repo-Commit": commit, "ETag": f'"{tag}"', "Content-Length": len(content) - start}
         if start:
             headers["Content-Range"] = f"bytes {start}-{len(content) - 1}/{len(content)}"
@@ -124,6 +151,9 @@ class _Handler(BaseHTTPRequestHandler):
             for offset in range(start, len(content), _CHUNK):
                 if is_large(name) and offset > len(content) // 2:
                     hub.gate.wait(600)
+                    if hub.breaks > 0:
+                        hub.breaks, self.close_connection = hub.breaks - 1, True
+                        return
                 self.wfile.write(chunk := content[offset : offset + _CHUNK])
                 hub.sent[name] += len(chunk)
                 time.sleep(len(chunk) / hub.rate if hub.rate else 0)

@@ -45,7 +45,7 @@ class Channel:
     """Every failure is an OSError."""
 
     def __init__(self, connection: socket.socket) -> None:
-        self.socket = connection
+        self.socket, self._is_interrupted = connection, False
         connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         connection.setsockopt(socket.IPPROTO_IP, socket.IP_TOS, _BULK)
         if connection.family == socket.AF_INET6:
@@ -58,7 +58,8 @@ class Channel:
         self.socket.close()
 
     def interrupt(self) -> None:
-        """Ends a read or write in another thread."""
+        """Ends a read or write in another thread. What has arrived and is not yet read is dropped."""
+        self._is_interrupted = True
         with suppress(OSError):
             self.socket.shutdown(socket.SHUT_RDWR)
 
@@ -75,7 +76,7 @@ class Channel:
 
     def read_into(self, buffer: memoryview) -> int:
         """Reads one byte at least."""
-        if count := self.socket.recv_into(buffer):
+        if not self._is_interrupted and (count := self.socket.recv_into(buffer)):
             return count
         raise ConnectionError("it closed the connection")
 

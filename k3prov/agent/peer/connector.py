@@ -40,19 +40,21 @@ class PeerConnector:
         routes = [route for group in groups for route in group]
         if len(routes) == 1:
             return routes
+        errors: dict[Route, OSError | None] = {}
         with ThreadPoolExecutor(len(routes)) as pool:
-            works = dict(zip(routes, pool.map(lambda route: self._works(name, route), routes)))
-        for group in groups:
-            if working := [route for route in group if works[route]]:
-                return working
-        return [(addresses[self._access.host][0].ip, addresses[name][0].ip)]  # for its error
+            for _ in range(2):  # the peer may be opening its addresses just now
+                errors |= zip(routes, pool.map(lambda route: self._try(name, route), routes))
+                routes = [route for route in routes if isinstance(errors[route], ConnectionRefusedError)]
+                if None not in errors.values():
+                    raise errors[addresses[self._access.host][0].ip, addresses[name][0].ip] or OSError()
+        return next(filter(None, ([route for route in group if errors[route] is None] for group in groups)))
 
-    def _works(self, name: str, route: Route) -> bool:
+    def _try(self, name: str, route: Route) -> OSError | None:
         try:
             with self._open(name, route):
-                return True
-        except OSError:
-            return False
+                return None
+        except OSError as error:
+            return error
 
     def _open(self, name: str, route: Route) -> Channel:
         connection = socket.create_connection((route[1], self._access.port), CONNECT_S, (route[0], 0))

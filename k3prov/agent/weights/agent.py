@@ -40,6 +40,7 @@ from .store import Checksum, Entry, Store, entry_key
 if TYPE_CHECKING:
     from . import job as _job  # noqa: F401  (makes Ansible ship it)
 
+_RESULTS_S = 1
 _ATTRIBUTE_CACHE_S = 65  # how long NFS may show a folder as it was before files arrived
 
 
@@ -169,8 +170,8 @@ class WeightsAgent:
 
     def poll(self, wait: float = 0) -> Json:
         end = time.monotonic() + wait
-        while read_json(self._paths.progress).get("state") == "working" and time.monotonic() < end:
-            time.sleep(0.1)
+        while _has_news_soon(read_json(self._paths.progress)) and time.monotonic() < end:
+            time.sleep(0.05)
         # In this order, a job that has just succeeded is not taken for one that was killed.
         running = self._unit.is_running()
         return {"running": running, "progress": read_json(self._paths.progress)}
@@ -178,7 +179,7 @@ class WeightsAgent:
     def stop(self) -> Json:
         self._unit.stop()
         shutil.rmtree(self._paths.private, ignore_errors=True)
-        return {"contents": {key: entry.content for key, entry in Store(self._paths).entries.items()}}
+        return {"contents": Store(self._paths).contents}
 
     def export(self, key: str) -> Json:
         """What this host verified, for the others that share the folder."""
@@ -209,6 +210,12 @@ class WeightsAgent:
             store.save_listing(entry.key, files_of(exported["listing"]))
         store.record(entry, checksums)
         return {}
+
+
+def _has_news_soon(progress: Json) -> bool:
+    """The hosts of a chain finish together, so a job that has just finished may yet bring all results."""
+    has_just_ended = "results" not in progress and time.time() - progress.get("ended_at", 0) < _RESULTS_S
+    return progress.get("state") == "working" or has_just_ended
 
 
 def _is_unchanged(path: Path, checksum: Checksum) -> bool:

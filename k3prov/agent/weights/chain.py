@@ -41,6 +41,16 @@ class Position(NamedTuple):
         )
 
 
+def nearest_source(position: Position, key: str, status: Status, excluded: Container[str]) -> str | None:
+    """The nearest host ahead that has the file or will pass it on, or whose status is still to come."""
+    for peer in position.ahead(status):
+        other = status(peer.name)
+        has_file = peer.receives and peer.name not in excluded and (key in other.have or key in other.wants)
+        if has_file or other.connecting:
+            return peer.name
+    return None
+
+
 def choose_source(
     position: Position, key: str, status: Status, excluded: Container[str], load: Mapping[str | None, int]
 ) -> tuple[str, str | None]:
@@ -49,14 +59,9 @@ def choose_source(
     Only the first host that wants a file goes to those that had it before, or else to the hub.
     `load` counts the copies that this host is making from each peer.
     """
-    ahead = []
-    for peer in position.ahead(status):
-        ahead.append(peer.name)
-        other = status(peer.name)
-        if other.connecting:
-            return "wait", peer.name
-        if peer.receives and peer.name not in excluded and (key in other.have or key in other.wants):
-            return "copy", peer.name
+    if source := nearest_source(position, key, status, excluded):
+        return "wait" if status(source).connecting else "copy", source
+    ahead = [peer.name for peer in position.ahead(status)]
     others = [peer for peer in position.peers if peer.name != position.host and peer.name not in excluded]
     if holders := [peer.name for peer in others if key in status(peer.name).have]:
         return "copy", min(holders, key=lambda name: (status(name).level, load.get(name, 0)))
@@ -84,13 +89,15 @@ class SlowHostDetector:
     """A slow link has two ends. The sender is moved first, and the receiver if the next link is slow too."""
 
     def __init__(self) -> None:
-        self._best = 0.0
+        self._best, self._has_measured = 0.0, False
         self._moved: list[str] = []  # since the rate was last good
 
     def to_move(self, position: Position, measured: Measurement, last_moved: PeerStatus) -> str | None:
         """Which end goes to the end of the chain: "source", "host" or neither."""
         is_first = measured.is_backlog and not measured.source_rate
-        if is_first and not (position.level or last_moved.level) and position.rank + 1 < len(position.peers):
+        is_new = not (self._has_measured or position.level or last_moved.level)
+        self._has_measured = True
+        if is_first and is_new and position.rank + 1 < len(position.peers):
             # Nothing shows what rate is possible, until a second host has had the first place.
             return "host"
         self._best = max(self._best, measured.rate)

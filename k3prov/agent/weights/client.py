@@ -82,6 +82,14 @@ def list_files(hub: Any, request: dict[str, Any]) -> None:
     files = [
         [file.rfilename, file.size, file.lfs.sha256 if file.lfs else file.blob_id] for file in info.siblings
     ]
+    if any(size is None for _, size, _ in files):  # a caching mirror may leave them out
+        tree = with_retries(
+            lambda: list(hub.list_repo_tree(request["model"], revision=info.sha, recursive=True)),
+            request["timeout"],
+            2,
+        )
+        blobs = [entry for entry in tree if hasattr(entry, "size")]
+        files = [[file.path, file.size, file.lfs.sha256 if file.lfs else file.blob_id] for file in blobs]
     emit(commit=info.sha, files=files)
 
 

@@ -18,7 +18,6 @@ from urllib.parse import urlsplit
 
 from ..bundle import program
 from ..process import which
-from . import hub_http
 from .base import HostPaths, Json, StageError, disk_full_error
 from .client import PREFIX
 from .hub_errors import ADVICE, NO_IMAGE, HubError, endpoint_name, redact, request_error
@@ -58,6 +57,8 @@ def listing(hub: HubSettings, model: str, revision: str) -> tuple[str, list[File
 
 
 def _full_listing(hub: HubSettings, model: str, revision: str, timeout: int) -> tuple[str, list[File]]:
+    from . import hub_http  # slow to import, and most calls to a host do without it
+
     if not hub_http.needs_client(hub.env):
         with contextlib.suppress(hub_http.UntrustedHubError):
             return hub_http.listing(hub, model, revision, timeout)
@@ -93,7 +94,7 @@ def _client(hub: HubSettings, request: Json, folder: Path | None) -> Iterator[Js
     if not hub.image:
         raise NO_IMAGE
     runtime, name = which(hub.run[0]) or hub.run[0], CONTAINER if folder else f"{CONTAINER}-{os.getpid()}"
-    volumes = [f"{path}:{path}:ro" for path in hub_http.ca_files(hub.env) if os.path.isfile(path)]
+    volumes = [f"{path}:{path}:ro" for path in hub.ca_files]
     volumes += [f"{folder}:{folder}"] if folder else []
     argv = [runtime, *hub.run[1:], "--name", name, *(f"--volume={each}" for each in volumes), *hub.image]
     pipe = subprocess.PIPE

@@ -6,7 +6,7 @@ Hugging Face's client needs the image, and neither resumes a killed download nor
 from __future__ import annotations
 
 import json
-import os
+import re
 import ssl
 import time
 import urllib.request as urllib
@@ -17,13 +17,14 @@ from ipaddress import ip_address, ip_network
 from typing import Any, Callable
 from urllib.parse import quote, urljoin, urlsplit
 
+from .base import Json
 from .client import Backoff
 from .hub_errors import request_error
 from .integrity import CHUNK_BYTES
 from .listing import File
 from .spec import HubSettings
 
-_TIMEOUT_S, _MAX_REDIRECTS = 30, 10
+_TIMEOUT_S, _MAX_REDIRECTS, _MAX_PAGES = 30, 10, 1000
 _OFFLINE_S = 2  # for which a listing is retried when nothing answers
 
 
@@ -49,24 +50,40 @@ def needs_client(env: Mapping[str, str]) -> bool:
 
 
 def listing(hub: HubSettings, model: str, revision: str, timeout: float) -> tuple[str, list[File]]:
-    path, backoff = f"api/models/{quote(model)}/revision/{quote(revision, '')}?blobs=true", Backoff()
+    api = f"api/models/{quote(model)}"
+    try:
+        info, _ = _document(hub, model, f"{api}/revision/{quote(revision, '')}?blobs=true", timeout)
+        commit, rows = str(info["sha"]), info["siblings"]
+        if all("size" in row for row in rows):
+            return commit, [_file(row, "rfilename", "sha256", "blobId") for row in rows]
+        # A caching mirror may ignore `blobs`.
+        rows, page = [], f"{api}/tree/{quote(commit)}?recursive=true"
+        for _ in range(_MAX_PAGES):
+            more, page = _document(hub, model, page, timeout)
+            rows += more
+            if not page:
+                return commit, [_file(row, "path", "oid", "oid") for row in rows if row["type"] == "file"]
+    except (ValueError, LookupError, TypeError, AttributeError):
+        pass
+    raise request_error(hub, model, None, "the answer is not a model's listing")
+
+
+def _file(row: Json, name: str, large_digest: str, small_digest: str) -> File:
+    return File(
+        str(row[name]), row["size"], row["lfs"][large_digest] if row.get("lfs") else row.get(small_digest)
+    )
+
+
+def _document(hub: HubSettings, model: str, path: str, timeout: float) -> tuple[Any, str]:
+    """The JSON, and the path of the next page, if any."""
+    backoff = Backoff()
     while True:
         try:
             with _get(hub, path, {}) as response:
-                body = response.read()
-            break
+                link = re.search(r'(api/models/[^>]*)>; *rel="next"', response.headers.get("Link", ""))
+                return json.loads(response.read()), link[1] if link else ""
         except (OSError, HTTPException) as error:
             _wait(hub, model, error, backoff, timeout if isinstance(error, _StatusError) else _OFFLINE_S)
-    try:
-        info = json.loads(body)
-        return str(info["sha"]), [_listed_file(row) for row in info["siblings"]]
-    except (ValueError, LookupError, TypeError, AttributeError):
-        raise request_error(hub, model, None, "the answer is not a model's listing") from None
-
-
-def _listed_file(row: dict[str, Any]) -> File:
-    digest = row["lfs"]["sha256"] if row.get("lfs") else row.get("blobId")
-    return File(str(row["rfilename"]), row.get("size"), digest)  # type: ignore[arg-type]
 
 
 def content(
@@ -120,7 +137,7 @@ def _get(hub: HubSettings, path: str, headers: dict[str, str]) -> HTTPResponse:
         login = {"Authorization": f"Bearer {token}"} if token else {}
         try:
             request = urllib.Request(url, headers={"User-Agent": "k3prov", **headers, **login})
-            opener = _opener(hub.env, url)
+            opener = _opener(hub, url)
             response: HTTPResponse = opener.open(
                 request, timeout=int(timeout) if timeout.isdigit() else _TIMEOUT_S
             )
@@ -137,8 +154,8 @@ def _get(hub: HubSettings, path: str, headers: dict[str, str]) -> HTTPResponse:
     raise ConnectionError("too many redirects")
 
 
-def _opener(env: Mapping[str, str], url: str) -> urllib.OpenerDirector:
-    opener, parts = urllib.OpenerDirector(), urlsplit(url)
+def _opener(hub: HubSettings, url: str) -> urllib.OpenerDirector:
+    opener, parts, env = urllib.OpenerDirector(), urlsplit(url), hub.env
     proxy = _variable(env, f"{parts.scheme}_proxy") or _variable(env, "all_proxy")
     if proxy and not _bypasses_proxy(_variable(env, "no_proxy"), parts.netloc, parts.hostname or ""):
         opener.add_handler(
@@ -146,16 +163,12 @@ def _opener(env: Mapping[str, str], url: str) -> urllib.OpenerDirector:
         )
     if parts.scheme == "https":
         tls = ssl.create_default_context()
-        for path in filter(os.path.isfile, ca_files(env)):
+        for path in hub.ca_files:
             tls.load_verify_locations(path)
         opener.add_handler(urllib.HTTPSHandler(context=tls))
     opener.add_handler(urllib.HTTPHandler())
     opener.add_handler(urllib.UnknownHandler())
     return opener
-
-
-def ca_files(env: Mapping[str, str]) -> set[str]:
-    return {env.get(variable, "") for variable in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")}
 
 
 def _bypasses_proxy(no_proxy: str, authority: str, host: str) -> bool:

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from .. import page_cache
-from .base import EVICT, error_message, read_json
+from .base import EVICT, Json, error_message, read_json
 from .hub import discard_leftovers
 from .hub_errors import HubError
 from .inbox import Inbox
@@ -25,35 +25,47 @@ from .spec import JobSpec, parse_spec
 from .store import Store
 from .transfer import Transfer
 
-_LINGER_S = 2
+_LINGER_S, _NOTIFY_THREADS = 2, 16
 _EVICT_EVERY_S = 5
 
 
 def run(spec: JobSpec) -> None:
-    wake = threading.Event()
-    progress, server, peers = (
-        JobProgress(spec),
-        PeerServer(spec.access),
-        Peers(spec.access, spec.grace, wake.set),
-    )
+    wake, progress = threading.Event(), JobProgress(spec)
+    server, peers = PeerServer(spec.access, wake.set), Peers(spec.access, spec.grace, wake.set)
     failure, evicts = None, spec.evict and page_cache.is_needed()
     if evicts:
         threading.Thread(target=_keep_off_gpus, args=(spec,), daemon=True).start()
+    contents: dict[str, str] = {}
     try:
         server.start()
-        _stage(spec, progress, server, peers, wake)
+        contents = _stage(spec, progress, server, peers, wake)
     except Exception as error:
         failure = error
     # A host that has failed still serves what it has.
     server.publish(checking=False, wants=[], hub_failed=isinstance(failure, HubError) and failure.all_hosts)
     if evicts:
         page_cache.evict(spec.folders)
-    progress.end(error_message(failure) if failure else None)
+    server.publish(result=progress.end(error_message(failure) if failure else None, contents))
     print(error_message(failure) if failure else "Done.", flush=True)
-    for name in spec.access.addresses.keys() - {spec.access.host}:
-        while (status := peers.status(name)).checking or status.wants:
+    progress.add_results(_wait_for_peers(spec, server, peers, wake))
+
+
+def _wait_for_peers(
+    spec: JobSpec, server: PeerServer, peers: Peers, wake: threading.Event
+) -> dict[str, Json]:
+    """Returns each host's last progress. The first host to have them all sends them to the others."""
+    results = {spec.access.host: server.status.result or {}}
+    others = [name for name in spec.access.addresses if name != spec.access.host]
+    for name in others:
+        while not (server.results or (status := peers.status(name)).result or status.is_gone):
             wake.wait(_LINGER_S)
             wake.clear()
+        if server.results:
+            return server.results
+        results |= {name: status.result} if status.result else {}
+    with ThreadPoolExecutor(_NOTIFY_THREADS) as pool:
+        pool.map(lambda name: peers.notify(name, {"results": results}), results.keys() & others)
+    return results
 
 
 def _keep_off_gpus(spec: JobSpec) -> None:
@@ -66,7 +78,8 @@ def _keep_off_gpus(spec: JobSpec) -> None:
 
 def _stage(
     spec: JobSpec, progress: JobProgress, server: PeerServer, peers: Peers, wake: threading.Event
-) -> None:
+) -> dict[str, str]:
+    """Returns the hash of each entry's shards."""
     store = Store(spec.paths)
     models = [LocalModel(task, spec.paths, spec.access.host, store, progress) for task in spec.tasks]
     to_stage = [local for local in models if not local.task.serve_only]
@@ -94,6 +107,7 @@ def _stage(
     for local in to_stage:
         Transfer(Inbox(local, server, progress, spec.streams, wake), spec, peers, wake).run()
         local.record()
+    return store.contents
 
 
 if __name__ == "__main__":

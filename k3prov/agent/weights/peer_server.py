@@ -6,6 +6,7 @@ A connection carries one request:
 - `file` and `offset`: messages with `bytes`, each followed by that many, and last one with `digest`. That is
   null if this host's own copy turned out to be damaged. A message with `error` ends it early.
 - `move_behind`: a level. The peer finds this host slow.
+- `results`: each host's last progress. All have finished, so the job may end.
 
 An empty message says that there is nothing new yet.
 """
@@ -17,7 +18,7 @@ import threading
 import time
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, Callable, NamedTuple
 
 from ..peer.channel import Channel, PeerAccess
 from ..peer.listener import ListenError, PeerListener
@@ -35,8 +36,10 @@ class _VerifiedFile(NamedTuple):
 
 
 class PeerServer:
-    def __init__(self, access: PeerAccess) -> None:
+    def __init__(self, access: PeerAccess, on_results: Callable[[], None]) -> None:
         self.status = PeerStatus(checking=True)
+        self.results: dict[str, Json] | None = None
+        self._on_results = on_results
         self._listener = PeerListener(access, self._serve) if len(access.addresses) > 1 else None
         self._changed = threading.Condition()
         self._files: dict[str, _VerifiedFile | PartialFile] = {}
@@ -80,6 +83,9 @@ class PeerServer:
             self._send_status(channel)
         elif "move_behind" in request:
             self.move_behind(request["move_behind"])
+        elif "results" in request:
+            self.results = request["results"]
+            self._on_results()
         else:
             self._send_file(channel, request["file"], request["offset"])
 

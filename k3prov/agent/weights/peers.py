@@ -11,6 +11,7 @@ from typing import Callable
 
 from ..peer.channel import Channel, PeerAccess
 from ..peer.connector import PeerConnector
+from .base import Json
 from .integrity import CHUNK_BYTES
 from .partial import PartialFile
 
@@ -31,7 +32,9 @@ class PeerStatus:
     level: int = 0  # the chain is in the order of this, and then of the plan
     rate: float = 0  # of the bytes that arrive
     rate_when_moved: float = 0
+    result: Json | None = None  # its last progress
     # The watching host sets these.
+    is_gone: bool = False
     connecting: bool = False
     error: str | None = None  # why it has never answered
 
@@ -68,9 +71,9 @@ class Peers:
     def connect(self, name: str) -> Channel:
         return self._connector.connect(name)
 
-    def move_behind(self, name: str, level: int) -> None:
+    def notify(self, name: str, request: Json) -> None:
         with suppress(OSError), self.connect(name) as channel:
-            channel.send({"move_behind": level})
+            channel.send(request)
 
     def _watch(self, name: str) -> None:
         began = time.monotonic()
@@ -92,9 +95,12 @@ class Peers:
     def _unanswered(self, name: str, error: OSError) -> PeerStatus:
         last, now = self._statuses[name], time.monotonic()
         if name not in self._heard:
-            return PeerStatus(checking=now < self._grace_end, error=reason(error))
-        has_ended = isinstance(error, ConnectionRefusedError) or now - self._heard[name] > _GONE_S
-        return replace(last, checking=not has_ended, have=(), wants=(), rate=0, connecting=False)
+            is_gone = now >= self._grace_end
+            return PeerStatus(checking=not is_gone, is_gone=is_gone, error=reason(error))
+        is_gone = isinstance(error, ConnectionRefusedError) or now - self._heard[name] > _GONE_S
+        return replace(
+            last, checking=not is_gone, is_gone=is_gone, have=(), wants=(), rate=0, connecting=False
+        )
 
     def _update(self, name: str, status: PeerStatus) -> None:
         with self._lock:
@@ -111,14 +117,23 @@ class Peers:
 
 
 def receive_file(
-    channel: Channel, key: str, partial: PartialFile, on_bytes: Callable[[int], None]
+    channel: Channel,
+    key: str,
+    partial: PartialFile,
+    on_bytes: Callable[[int], None],
+    on_idle: Callable[[], None],
 ) -> str | None:
-    """Appends the rest of a file. Returns the sender's digest, or None if its own copy was damaged."""
+    """Appends the rest of a file. Returns the sender's digest, or None if its own copy was damaged.
+
+    `on_idle` is called while the sender has nothing that this host lacks.
+    """
     channel.send({"file": key, "offset": partial.length})
     buffer = memoryview(bytearray(CHUNK_BYTES))
     while "digest" not in (message := channel.receive()):
         if "error" in message:
             raise ConnectionError(message["error"])
+        if not message:
+            on_idle()
         left = message.get("bytes", 0)
         while left:
             count = channel.read_into(buffer[:left])

@@ -70,9 +70,16 @@ class JobProgress:
         with self._lock:
             self._suspects.add(host)
 
-    def end(self, error: str | None) -> None:
+    def end(self, error: str | None, contents: dict[str, str]) -> Json:
         with self._lock:
-            self._state |= {"state": "failed" if error else "done", "error": error}
+            self._state |= {"state": "failed" if error else "done", "error": error, "contents": contents}
+            self._state["ended_at"] = time.time()
+        return self._save()
+
+    def add_results(self, results: dict[str, Json]) -> None:
+        """Every host's last progress, so that the controller need ask only one."""
+        with self._lock:
+            self._state["results"] = results
         self._save()
 
     def _tick(self) -> None:
@@ -80,14 +87,15 @@ class JobProgress:
             self._save()
             time.sleep(_TICK_S)
 
-    def _save(self) -> None:
-        partial = (
-            bytes_under(self._incoming) if self._incoming else 0
-        )  # a disk that hangs must not hold the lock
+    def _save(self) -> Json:
+        # Outside the lock, since a disk may hang.
+        partial = bytes_under(self._incoming) if self._incoming else 0
         with self._lock:
             done = min(self._done + partial, self._state["total"])
             self._samples.append((time.monotonic(), done))
             (then, before), (now, _) = self._samples[0], self._samples[-1]
             rate = max(done - before, 0) / (now - then) if now > then else 0
             peers = {"sources": sorted(self._sources), "suspects": sorted(self._suspects)}
-            write_json(self._path, {**self._state, **self._sums, **peers, "done": done, "rate": rate})
+            progress = {**self._state, **self._sums, **peers, "done": done, "rate": rate}
+            write_json(self._path, progress)
+        return progress

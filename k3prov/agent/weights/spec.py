@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -30,6 +31,11 @@ class HubSettings:
     @property
     def endpoint(self) -> str:
         return self.env.get("HF_ENDPOINT", "https://huggingface.co")
+
+    @property
+    def ca_files(self) -> list[str]:
+        paths = {self.env.get(variable, "") for variable in ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")}
+        return sorted(filter(os.path.isfile, paths))
 
 
 @dataclass(frozen=True)

@@ -84,6 +84,10 @@ class Store:
         saved = read_json(self._folder / "readings.json").get("files", {})
         self.checksums = {path: Checksum._make(row) for path, row in saved.items()}
 
+    @property
+    def contents(self) -> dict[str, str]:
+        return {key: entry.content for key, entry in self.entries.items()}
+
     def checksum(self, path: Path) -> Checksum | None:
         return self.checksums.get(os.path.realpath(path))
 

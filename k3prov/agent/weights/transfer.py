@@ -15,7 +15,7 @@ from typing import Callable
 from ..peer.channel import Channel
 from ..text import size_text
 from .base import StageError
-from .chain import Measurement, Position, SlowHostDetector, choose_source
+from .chain import Measurement, Position, SlowHostDetector, choose_source, nearest_source
 from .download import Downloader
 from .inbox import TRIES, Inbox
 from .listing import File
@@ -52,6 +52,7 @@ class Transfer:
         self._detector = SlowHostDetector()
         self._began = self._space_checked = time.monotonic()
         self._window = self._began, 0  # when it began, and the bytes that had arrived by then
+        self._was_idle = threading.Event()  # within the window, so the link was not the limit
 
     def run(self) -> None:
         total = sum(file.size for file in self._local.wanted)
@@ -92,7 +93,7 @@ class Transfer:
         for file in (file for file in self._inbox.missing() if file not in busy):
             if len(self._streams) >= self._spec.streams + self._downloader.runs_client:
                 break
-            excluded = [peer.name for peer in self._task.peers if self._failures[file, peer.name] >= TRIES]
+            excluded = self._excluded(file)
             load = Counter(stream.source for stream in self._streams.values())
             action, peer = choose_source(
                 position, self._task.key_of(file), self._peers.status, excluded, load
@@ -132,7 +133,8 @@ class Transfer:
             with self._peers.connect(peer) as stream.channel:
                 if stream.is_rerouted:
                     return
-                digest = receive_file(stream.channel, self._task.key_of(file), partial, self._inbox.count)
+                key = self._task.key_of(file)
+                digest = receive_file(stream.channel, key, partial, self._inbox.count, self._was_idle.set)
         except OSError as error:
             if not stream.is_rerouted:
                 self._errors[file] = f" The copy from {peer} failed: {reason(error)}."
@@ -148,15 +150,24 @@ class Transfer:
             self._errors[file] = f" The copy from {peer} was damaged."
             self._inbox.progress.report_bad_copy(peer)
 
+    def _excluded(self, file: File) -> list[str]:
+        return [peer.name for peer in self._task.peers if self._failures[file, peer.name] >= TRIES]
+
     def _reroute(self) -> None:
-        """Ends the copies from a peer that is silent or has moved. They continue from another."""
+        """Ends the copies whose source is no longer the right one. They continue from another."""
         for stream in self._streams.values():
-            if stream.source and not stream.is_rerouted:
-                source, key = self._peers.status(stream.source), self._task.key_of(stream.files[0])
-                has_moved = stream.levels != (self._server.status.level, source.level)
-                if has_moved or not (key in source.have or key in source.wants):
-                    _interrupt(stream)
-                    self._window = time.monotonic(), self._inbox.received
+            if stream.source and not stream.is_rerouted and not self._is_right_source(stream, stream.source):
+                _interrupt(stream)
+                self._window = time.monotonic(), self._inbox.received
+
+    def _is_right_source(self, stream: _Stream, name: str) -> bool:
+        source, position, (file,) = self._peers.status(name), self._position, stream.files
+        key = self._task.key_of(file)
+        if stream.levels != (position.level, source.level) or not (key in source.have or key in source.wants):
+            return False
+        # A host that joins late would otherwise share its source's link with the one behind it.
+        nearest = nearest_source(position, key, self._peers.status, self._excluded(file))
+        return nearest in (None, name) or self._peers.status(str(nearest)).connecting
 
     def _measure(self) -> None:
         now, (since, before) = time.monotonic(), self._window
@@ -165,8 +176,9 @@ class Transfer:
         elif now - since >= min(max((now - self._began) / 10, _MIN_WINDOW_S), _MAX_WINDOW_S):
             self._window = now, self._inbox.received
             self._server.publish(rate=(self._inbox.received - before) / (now - since))
-            if self._streams and not self._server.status.downloading:
+            if self._streams and not (self._server.status.downloading or self._was_idle.is_set()):
                 self._move_slow_host(self._server.status.rate)
+            self._was_idle.clear()
 
     def _move_slow_host(self, rate: float) -> None:
         copies = [(str(stream.source), stream.files[0]) for stream in self._streams.values()]
@@ -180,7 +192,9 @@ class Transfer:
         if end == "host":
             self._server.move_behind(level)
         elif end == "source":
-            threading.Thread(target=self._peers.move_behind, args=(name, level), daemon=True).start()
+            threading.Thread(
+                target=self._peers.notify, args=(name, {"move_behind": level}), daemon=True
+            ).start()
         if end:
             moved = name if end == "source" else "this host"
             print(f"{size_text(rate)}/s from {name}. Moving {moved} to the end of the chain.", flush=True)

@@ -106,14 +106,16 @@ class _Attempt:
             started = yield from self._start(state, tasks, workers)
         busy = [host for host in workers if host in started]
         ended = yield from poll_jobs(busy, self._cluster.inventory.settings.stage_timeout)
-        for host, progress in ended.items():
-            self._record(host, progress)
+        for host in busy:
+            self._record(host, ended[host])
         # A run that reaches beyond --limit still needs the hosts that serve it, and ends by itself.
         wider_runs = {h.job["run"] for h in state.hosts.values() if h.is_working and not h.is_target}
         leftover = [host for host, status in state.hosts.items() if status.is_target and status.job]
         for host in dict.fromkeys([*started, *leftover]):
             is_needed = state.hosts[host].job.get("run") in wider_runs and (is_resumed or host not in started)
-            if not (is_needed or ended.get(host, {}).get("lost")):
+            if ended.get(host, {}).get("is_over"):
+                self._hashes[host] = ended[host]["contents"]
+            elif not (is_needed or ended.get(host, {}).get("lost")):
                 answer = yield HostCall(host, {"operation": "stop"}, f"{host}: stopping the peer server")
                 self._hashes[host] = answer.get("contents", {})
 

@@ -20,7 +20,10 @@ def progress_line(host: str, progress: Json) -> str:
 
 
 def poll_jobs(hosts: Sequence[str], seconds: int) -> Calls[dict[str, Json]]:
-    """Each host's last progress, with "error" where it failed."""
+    """Each host's last progress, with "error" where it failed, and "is_over" where its job has ended itself.
+
+    That is known once all the jobs of the run have finished, and then also for hosts that were not polled.
+    """
     started, ended = time.monotonic(), dict[str, Json]()
     lines, down_since = dict[str, str](), dict[str, float]()
     while working := [host for host in hosts if host not in ended]:
@@ -41,6 +44,9 @@ def poll_jobs(hosts: Sequence[str], seconds: int) -> Calls[dict[str, Json]]:
                 continue
             down_since.pop(host, None)
             progress = answer["progress"]
+            if results := progress.get("results"):
+                ended |= {name: result | {"is_over": True} for name, result in results.items()}
+                break
             if progress.get("state") in ("done", "failed"):
                 ended[host] = progress
             elif elapsed >= seconds:

@@ -5,11 +5,13 @@ Stood in for: SSH (a call), systemd (a process group) and the container (a scrip
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import time
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from k3prov.agent.weights.agent import WeightsAgent
 from k3prov.agent.weights.base import HostPaths
@@ -38,13 +40,20 @@ PYTHONPATH={packages} HF_HOME={home} exec {python} "$@"
 class Group:
     def __init__(self, log):
         self.process, self._log = None, log
+        self.fault = ""  # from faults.py
 
     def start(self, order, argv):
+        job = Path(argv[2])
+        job.write_text(f"{self.fault}\n{job.read_text()}")
+        self._private = job.parent
         with self._log.open("a") as log:
             self.process = subprocess.Popen(argv, stdout=log, stderr=log, start_new_session=True)
 
     def is_running(self):
-        return self.process is not None and self.process.poll() is None
+        if self.process and self.process.poll() is not None:
+            shutil.rmtree(self._private, ignore_errors=True)  # its RuntimeDirectory
+            self.process = None
+        return self.process is not None
 
     def stop(self):
         if self.process:
@@ -127,7 +136,10 @@ class Rig:
 
     def stage(self, meanwhile=None, limit=None, **settings):
         """`meanwhile` is given each call before it is made. If it returns true, the controller goes away."""
-        stepper, self.calls = Stepper(coordinator.stage_weights(self.cluster(limit, **settings))), []
+        return self.answer(coordinator.stage_weights(self.cluster(limit, **settings)), meanwhile)
+
+    def answer(self, calls, meanwhile=None):
+        stepper, self.calls = Stepper(calls), []
         while call := stepper.request:
             if meanwhile and meanwhile(call):
                 return None
@@ -148,7 +160,7 @@ class Rig:
         assert (outcome.error, outcome.errors) == (None, {}), f"{outcome}\n{self.journals()}"
         kept = {name: value for name, value in settings.items() if name not in ("verify", "upgrade")}
         assert not pending(self.cluster(**kept))
-        assert not any(host.unit.is_running() or host.home.private.exists() for host in self.hosts.values())
+        until(lambda: not any(h.unit.is_running() or h.home.private.exists() for h in self.hosts.values()), 5)
         return outcome
 
     def entry(self, name, index=0, **settings):
@@ -167,6 +179,17 @@ class Rig:
 def _bytes(path):
     with open(path, "rb") as file:
         return file.read()
+
+
+def on_first_poll(action):
+    """For `meanwhile`. By then, every job has started."""
+    left = [action]
+
+    def meanwhile(call):
+        if left and call.request["operation"] == "poll":
+            left.pop()()
+
+    return meanwhile
 
 
 def total(outcome, name):
@@ -191,7 +214,7 @@ def rot(path):
     os.utime(path, ns=(state.st_atime_ns, state.st_mtime_ns))
 
 
-def until(condition, seconds=120):
+def until(condition, seconds=40):
     end = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < end, "it never came to pass"

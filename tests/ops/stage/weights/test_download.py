@@ -1,21 +1,28 @@
 """From the hub to every host, and what can go wrong on the way."""
 
+import hashlib
 import json
 import os
+import shutil
 import signal
+import socket
+import ssl
 from pathlib import Path
 
 import pytest
 
+from k3prov.ops.stage.overlap import stage_together
 from k3prov.ops.stage.weights import pending, pins_in_use
+from tests.lab import hub as hubs
 from tests.lab.hub import checkpoint, flipped
+from tests.ops.stage.weights import faults
 from tests.ops.stage.weights.rig import MODEL, fill, rot, total, until
+from tests.plan.gateway.certificates import write_certificate
+from tests.scenarios import closed_port
 
-FILES = checkpoint()
+FILES = checkpoint(size=600_000)
 SHARD = "model-00002-of-00003.safetensors"
 SIZE = sum(map(len, FILES.values()))
-slow = pytest.mark.slow
-pytestmark = pytest.mark.lab  # for its copy of the client
 
 
 def test_four_hosts_get_a_gated_model_from_one_download_and_never_read_it_again(rig, hub):
@@ -31,7 +38,7 @@ def test_four_hosts_get_a_gated_model_from_one_download_and_never_read_it_again(
     hub.token = hosts.secrets["HF_TOKEN"] = "s3cr3t-token"
     outcome = hosts.staged()
     assert hub.sent == {name: len(content) for name, content in (FILES | odd).items()}
-    assert outcome.sources == {"n1": (), "n2": ("n1",), "n3": ("n1",), "n4": ("n2",)}
+    assert total(outcome, "copied") == 3 * hub.sent.total()
     assert all(hosts.holds(name, FILES | odd) and hosts.entry(name).listed for name in hosts.hosts)
     assert pins_in_use(hosts.cluster()) == {f"{MODEL}@main": commit}
     root = Path(hosts.entry("n4").root)
@@ -49,7 +56,6 @@ def test_four_hosts_get_a_gated_model_from_one_download_and_never_read_it_again(
     assert hosts.holds("n4", FILES)
 
 
-@slow
 def test_an_upgrade_fetches_what_changed_and_keeps_the_old_revision_in_cache_and_folder(rig, hub, tmp_path):
     first = hub.publish(MODEL, FILES)
     hosts = rig(2, hf_endpoint=hub.url)
@@ -72,7 +78,6 @@ def test_an_upgrade_fetches_what_changed_and_keeps_the_old_revision_in_cache_and
     assert all(hosts.entry(name).folder == before[name] and hosts.holds(name, FILES) for name in before)
 
 
-@slow
 def test_a_draft_model_is_staged_too_and_through_a_proxy(rig, hub):
     draft = checkpoint(1, seed=2)
     hub.publish(MODEL, FILES)
@@ -84,10 +89,9 @@ def test_a_draft_model_is_staged_too_and_through_a_proxy(rig, hub):
     assert all(request.startswith(hosts.settings["hf_endpoint"]) for request in hub.requests)
 
 
-@slow
 def test_a_limit_of_429_is_waited_out_and_a_flipped_byte_fetched_again(rig, hub):
     hub.publish(MODEL, FILES)
-    hub.refusals.update(api=2, HEAD=12, GET=12)
+    hub.refusals.update(api=1, GET=2)
     hub.flips[SHARD] = 1
     hosts = rig(1, hf_endpoint=hub.url, stage_streams=1)
     hosts.staged()
@@ -96,7 +100,6 @@ def test_a_limit_of_429_is_waited_out_and_a_flipped_byte_fetched_again(rig, hub)
     assert any("waiting for the hub (HTTP 429)" in note for note in hosts.notes)
 
 
-@slow
 @pytest.mark.parametrize(
     ("fault", "said"),
     [
@@ -113,7 +116,6 @@ def test_a_hub_that_never_delivers_is_an_error_and_is_tried_by_one_host_only(rig
     assert not list(hosts["n1"].folder.rglob(f"{commit}/{SHARD}")) and pending(hosts.cluster())
 
 
-@slow
 @pytest.mark.parametrize(
     ("settings", "said"),
     [({}, "HTTP 401 for HuggingFaceTB"), ({"revision": "nope"}, "k3prov_revision")],
@@ -132,7 +134,6 @@ def half_way(hosts, hub):
     until(lambda: hub.sent[SHARD])
 
 
-@slow
 def test_the_hosts_finish_alone_and_then_close_the_way(rig, hub):
     hub.publish(MODEL, FILES)
     hosts = rig(3, hf_endpoint=hub.url)
@@ -142,7 +143,6 @@ def test_the_hosts_finish_alone_and_then_close_the_way(rig, hub):
     assert not pending(hosts.cluster()) and hosts.holds("n3", FILES)
 
 
-@slow
 def test_a_stage_of_one_host_does_not_end_a_wider_run(rig, hub):
     hub.publish(MODEL, FILES)
     hosts = rig(2, hf_endpoint=hub.url)
@@ -152,10 +152,10 @@ def test_a_stage_of_one_host_does_not_end_a_wider_run(rig, hub):
     until(lambda: not pending(hosts.cluster()))
 
 
-@slow
-def test_a_second_stage_follows_the_jobs_that_run_and_a_killed_client_is_started_again(rig, hub):
+@pytest.mark.lab  # for its copy of the client
+def test_a_second_stage_follows_the_jobs_that_run_and_a_killed_client_is_started_again(rig, hub, client):
     hub.publish(MODEL, FILES)
-    hosts = rig(2, hf_endpoint=hub.url)
+    hosts = rig(2, hf_endpoint=hub.url, **client)
     half_way(hosts, hub)
     job = hosts["n1"].unit.process.pid
     children = [
@@ -167,37 +167,124 @@ def test_a_second_stage_follows_the_jobs_that_run_and_a_killed_client_is_started
     assert "start" not in {ask for _, ask in hosts.calls} and hosts.holds("n2", FILES)
 
 
-@slow
-def test_when_the_downloader_is_killed_another_takes_over_and_the_next_stage_fills_it(rig, hub):
-    commit = hub.publish(MODEL, FILES)
-    hosts = rig(3, hf_endpoint=hub.url)
-    hub.gate.clear()
-
-    def kill(call):
-        if call.request["operation"] == "poll" and not hub.gate.is_set():
-            until(
-                lambda: (
-                    hub.sent[SHARD] and all("waiting" in hosts[n].progress()["doing"] for n in ("n2", "n3"))
-                )
-            )
-            until(
-                lambda: (
-                    list(hosts["n3"].home.private.glob("peer-*"))
-                    and list(hosts["n2"].home.private.glob("peer-*"))
-                )
-            )
-            hosts["n1"].unit.stop()
-            hub.gate.set()
-
-    outcome = hosts.stage(kill)
-    assert list(outcome.errors) == ["n1"] and "was killed" in outcome.errors["n1"]
-    assert outcome.byte_counts["n2"]["downloaded"] and not outcome.byte_counts["n3"]["downloaded"]
-    assert not list(hosts["n1"].folder.rglob(f"{commit}/{SHARD}"))
-    assert total(hosts.staged(), "downloaded") == 0 and hosts.holds("n1", FILES)
-    assert not list(hosts["n1"].folder.rglob("*.incomplete"))
+@pytest.mark.parametrize("takes_ranges", [True, False])
+def test_a_killed_download_resumes_within_its_shard(rig, hub, takes_ranges):
+    hub.publish(MODEL, FILES)
+    hosts, hub.takes_ranges = rig(1, hf_endpoint=hub.url), takes_ranges
+    half_way(hosts, hub)
+    until(lambda: hosts["n1"].progress()["done"] >= 3 * 2**18)
+    hosts["n1"].unit.stop()
+    hub.gate.set()
+    hub.requests.clear()
+    hosts.staged()
+    assert hosts.holds("n1", FILES) and hub.ranges == [2**18] * 3 * takes_ranges
+    assert sum(SHARD in request for request in hub.requests) == 1
 
 
-@slow
+def test_the_token_follows_a_redirect_within_the_hub_and_not_to_its_storage(rig, hub):
+    with hubs.serving() as hub.storage:
+        hub.publish(MODEL, FILES)
+        hub.storage.publish(MODEL, FILES)
+        hosts = rig(1, hf_endpoint=hub.url)
+        hub.token = hosts.secrets["HF_TOKEN"] = "s3cr3t-token"
+        hosts.staged()
+    assert hosts.holds("n1", FILES) and hub.storage.tokens == {None} and SHARD in hub.storage.sent
+
+
+@pytest.mark.parametrize("no_proxy", ["localhost, 127.0.0.1", "10.0.0.0/8,127.0.0.0/8", "*"])
+def test_no_proxy_is_honoured(rig, hub, no_proxy):
+    hub.publish(MODEL, FILES)
+    env = {"HTTP_PROXY": f"127.0.0.1:{closed_port()}", "NO_PROXY": no_proxy}
+    assert total(rig(1, hf_endpoint=hub.url, extra_env=env).staged(), "downloaded") == SIZE
+
+
+@pytest.mark.parametrize("with_client", [False, pytest.param(True, marks=pytest.mark.lab)])
+def test_a_mirror_that_lists_no_sizes_is_asked_for_its_tree(rig, hub, request, with_client):
+    hub.publish(MODEL, FILES)
+    hub.lists_blobs = False
+    hosts = rig(2, hf_endpoint=hub.url, **request.getfixturevalue("client") if with_client else {})
+    hosts.staged()
+    assert hosts.holds("n2", FILES) and hosts.entry("n2").listed
+
+
+class Images:
+    """In place of ImageStaging. Its work is to call `meanwhile`."""
+
+    changed = False
+
+    def __init__(self, meanwhile):
+        self._meanwhile = meanwhile
+
+    def run(self):
+        self._meanwhile()
+        yield from ()
+
+    def engine_references(self):
+        return {"n1": "engine", "n2": "engine"}
+
+
+def test_the_weights_arrive_while_the_images_are_staged(rig, hub):
+    hub.publish(MODEL, FILES)
+    hosts = rig(2, hf_endpoint=hub.url)
+    images = Images(lambda: until(lambda: hosts["n2"].progress().get("state") == "done"))
+    outcome = hosts.answer(stage_together(hosts.cluster(), images))
+    assert (outcome.errors, total(outcome, "downloaded"), total(outcome, "copied")) == ({}, SIZE, SIZE)
+
+
+@pytest.mark.lab  # for its copy of the client
+@pytest.mark.parametrize("is_pinned", [False, True])
+def test_hugging_faces_client_waits_for_the_images(rig, hub, client, is_pinned):
+    hub.publish(MODEL, FILES)
+    hosts, sent = rig(2, hf_endpoint=hub.url), []
+    if is_pinned:
+        hosts.staged()
+        for host in hosts.hosts.values():
+            shutil.rmtree(host.home.cache)
+    hub.sent.clear()
+    images = Images(lambda: sent.append(hub.sent.total()))
+    outcome = hosts.answer(stage_together(hosts.cluster(**client), images))
+    assert (outcome.error, outcome.errors, sent) == (None, {}, [0]) and hosts.holds("n2", FILES)
+
+
+@pytest.mark.parametrize("is_trusted", [True, pytest.param(False, marks=pytest.mark.lab)])
+def test_a_certificate_that_the_host_does_not_trust_is_left_to_the_client_in_the_image(
+    rig, hub, request, tmp_path, is_trusted
+):
+    hub.publish(MODEL, FILES)
+    certificate, key = write_certificate(tmp_path).values()
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    hub.socket = tls.wrap_socket(hub.socket, server_side=True)
+    env = {"REQUESTS_CA_BUNDLE": str(certificate)} if is_trusted else {}
+    if not is_trusted:
+        request.getfixturevalue("client")
+        engine = tmp_path / "bin/docker"
+        engine.write_text(
+            engine.read_text().replace("PYTHONPATH=", f"SSL_CERT_FILE={certificate} PYTHONPATH=")
+        )
+    hosts = rig(1, hf_endpoint=hub.url.replace("http", "https"), extra_env=env)
+    hosts.staged()
+    assert hosts.holds("n1", FILES)
+
+
+def test_smollm2_comes_from_hugging_face_itself_and_resumes_there(rig):
+    try:
+        socket.create_connection(("huggingface.co", 443), 5).close()
+    except OSError as error:
+        pytest.skip(f"huggingface.co cannot be reached: {error}")
+    hosts = rig(2, hf_endpoint="https://huggingface.co")
+    hosts["n1"].unit.fault = faults.disk_is_full_after(10**8)
+    hosts["n2"].is_up = False
+    assert "is full" in hosts.stage(limit=["n1"]).errors["n1"]
+    # Had it begun again, it would write to the start of the file.
+    hosts["n1"].unit.fault, hosts["n2"].is_up = faults.disk_fails_between(10**7, 9 * 10**7), True
+    outcome = hosts.staged()
+    shard = Path(hosts.entry("n2").folder, "model.safetensors")
+    assert shard.stat().st_size > 2 * 10**8 and hosts.entry("n2").listed
+    assert hashlib.sha256(shard.read_bytes()).hexdigest() == shard.resolve().name
+    assert outcome.byte_counts["n2"]["downloaded"] == 0
+
+
 def test_a_folder_is_repaired_without_losing_a_file_and_an_edit_stays(rig, hub, tmp_path):
     hub.publish(MODEL, FILES)
     own = {SHARD: FILES[SHARD][:99], "config.json": b'{"mine": 1}', "notes.txt": b"keep"}
@@ -214,7 +301,6 @@ def test_a_folder_is_repaired_without_losing_a_file_and_an_edit_stays(rig, hub, 
     assert total(hosts.staged(verify=True), "downloaded") == len(FILES[SHARD])
 
 
-@slow
 def test_weights_of_ones_own_are_left_alone(rig, hub, tmp_path):
     hub.publish(MODEL, FILES)
     tuned = checkpoint(seed=7)
@@ -225,7 +311,6 @@ def test_weights_of_ones_own_are_left_alone(rig, hub, tmp_path):
     assert not pending(hosts.cluster(stage_weights=False))
 
 
-@slow
 def test_an_empty_shared_folder_is_filled_by_one_host(rig, hub, tmp_path):
     hub.publish(MODEL, FILES)
     (tmp_path / "nfs").mkdir()

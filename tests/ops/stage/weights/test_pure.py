@@ -1,4 +1,4 @@
-"""What is decided from values alone: the tree, the choice of a source, listings, mounts and units."""
+"""What is decided from values alone: listings, mounts and units."""
 
 import json
 from itertools import pairwise
@@ -10,8 +10,6 @@ import pytest
 from k3prov.agent.weights.base import StageError
 from k3prov.agent.weights.listing import File, select
 from k3prov.agent.weights.mounts import identity, parse_mounts
-from k3prov.agent.weights.peers import PeerStatus, choose_source
-from k3prov.agent.weights.spec import Peer, Task
 from k3prov.artifacts.models import Model, draft_of
 from k3prov.checks import preflight_findings
 from k3prov.common import paths
@@ -31,7 +29,7 @@ K3, DRAFT, COMMIT = "moonshotai/Kimi-K3", "lab/draft", "c0" * 20
 
 
 @pytest.mark.parametrize(("count", "sources"), [(2, 1), (8, 1), (18, 1), (18, 3), (72, 1), (4, 4)])
-def test_the_sources_double_in_each_round(count, sources):
+def test_the_released_tree_doubles_its_sources_in_each_round(count, sources):
     hosts = [f"n{number}" for number in range(count)]
     rounds, busy = dict.fromkeys(hosts[:sources], 0), []
     for host, (source, after) in copy_tree(hosts, sources).items():
@@ -39,29 +37,6 @@ def test_the_sources_double_in_each_round(count, sources):
         busy.append((source, rounds[host]))
     assert len(rounds) == count and len(set(busy)) == len(busy)
     assert max(rounds.values()) == ceil(log2(count / sources))
-
-
-HAS, WANTS, SILENT = PeerStatus(have={"f": "digest"}), PeerStatus(wants=["f"]), PeerStatus(error="refused")
-
-
-@pytest.mark.parametrize(
-    ("a", "b", "d", "choice"),
-    [
-        (HAS, HAS, WANTS, ("copy", "a")),
-        (HAS, WANTS, WANTS, ("wait", "b")),
-        (WANTS, HAS, WANTS, ("wait", "a")),
-        (PeerStatus(), HAS, WANTS, ("copy", "b")),
-        (PeerStatus(), WANTS, WANTS, ("wait", "b")),
-        (PeerStatus(), PeerStatus(), PeerStatus(checking=True), ("wait", "d")),
-        (PeerStatus(), SILENT, WANTS, ("download", None)),
-        (PeerStatus(hub_failed=True), PeerStatus(), WANTS, ("hub_failed", "a")),
-        (SILENT, SILENT, WANTS, ("unreachable", "a")),
-    ],
-)
-def test_a_host_takes_its_turn_and_downloads_only_what_no_earlier_one_will_have(a, b, d, choice):
-    peers = [Peer(name, "", may_have=True) for name in "abcd"]
-    task = Task(K3, "main", COMMIT, None, [], peers=peers, source="a", after="b")
-    assert choose_source(task, "c", "f", {"a": a, "b": b, "d": d}.get, excluded=()) == choice
 
 
 def test_a_listing_keeps_one_format_and_no_name_that_leaves_the_folder():
