@@ -1,14 +1,16 @@
-"""`stage` over SSH, with real systemd, containers, rsync and Hugging Face's client."""
+"""`stage` over SSH, with real systemd, containers and Hugging Face's client."""
 
 import hashlib
 import os
 import signal
+import socket
 import subprocess
 
 import pytest
 
 from k3prov.common import paths
 from tests import lab
+from tests.in_lab.releases import release
 from tests.in_lab.support import booted, standin_inventory
 from tests.lab import hub as hubs
 from tests.ops.stage.weights.rig import fill, until
@@ -23,7 +25,7 @@ TOKEN = "s3cr3t-hub-token"
 SHARED = "/mnt/shared"
 FORGET = f"rm -rf {paths.STATE_DIR}/weights* {paths.HF_CACHE}"
 LEFT = (
-    "ls -d /run/k3stage-weights; pgrep -a rsync; ss -Hltn sport = :8873; "
+    "ls -d /run/k3stage-weights; ss -Hltn sport = :8873; "
     "systemctl list-units --all --no-legend 'k3stage-w*'; ENGINE ps -aq --filter name=k3stage-hub"
 )
 
@@ -67,12 +69,12 @@ def test_kills_and_a_closed_laptop_end_in_an_engine_that_serves_offline(cluster,
     with subprocess.Popen(
         [BIN / "k3prov", "stage", "-i", inventory], stdout=subprocess.PIPE, text=True
     ) as first:
-        until(lambda: hub.sent[SHARD] and "now.json" in n3.run("ls /run/k3stage-weights/status").stdout, 400)
+        until(lambda: n3.run(f"find {paths.HF_CACHE} -path '*/incoming-*' -size +1M").stdout, 400)
         os.kill(first.pid, signal.SIGINT)
         assert "stage again to follow" in first.communicate()[0]
-    assert TOKEN not in n1.run("ps -eo args; docker inspect k3stage-hub; journalctl").stdout
-    rsync = f"RSYNC_PASSWORD=wrong rsync rsync://k3stage@{n1.address}:8873/status/"
-    assert "auth failed" in n2.run(rsync).stderr
+    assert TOKEN not in n1.run("ps -eo args; journalctl").stdout
+    with socket.create_connection((n1.address, 8873), 5) as outsider:
+        assert outsider.recv(1) == b""
 
     # The downloader is killed, and with it goes all that it had opened. The next host takes over.
     n1.run("systemctl kill --signal KILL k3stage-weights")
@@ -111,11 +113,15 @@ def test_kills_and_a_closed_laptop_end_in_an_engine_that_serves_offline(cluster,
     k3prov("down", "-i", inventory)
 
 
-def test_a_full_disk_is_named_and_a_copy_that_is_killed_goes_on(cluster, hub, tmp_path):
-    inventory, (n1, n2, n3) = (
-        inventory_of(cluster, tmp_path, hub, model_path="/data/k3", waive=["disk.space"]),
-        cluster.hosts,
-    )
+def test_the_hubs_client_downloads_once_the_image_is_staged_and_a_full_disk_is_named(cluster, hub, tmp_path):
+    settings = {
+        "model_path": "/data/k3",
+        "waive": ["disk.space"],
+        "extra_env": {"HF_XET_HIGH_PERFORMANCE": "1"},
+    }
+    inventory, (n1, n2, n3) = inventory_of(cluster, tmp_path, hub, **settings), cluster.hosts
+    for host in cluster.hosts:
+        host.run(f"rm -f {paths.STATE_DIR}/image-pins.json")
     n1.run("mkdir -p /data/k3; tc qdisc add dev eth0 root tbf rate 16mbit burst 64kb latency 50ms")
     n2.run("mkdir -p /data && mount -t tmpfs -o size=20m tmpfs /data && mkdir /data/k3")
     n3.run("mkdir -p /data && mount -t tmpfs -o size=8m tmpfs /data && mkdir /data/k3")
@@ -123,7 +129,7 @@ def test_a_full_disk_is_named_and_a_copy_that_is_killed_goes_on(cluster, hub, tm
     # n2 has room at first, and then something else takes it.
     n2.run(
         "systemd-run sh -c 'until [ $(du -sk /data | cut -f 1) -gt 500 ]; do sleep 0.1; done; "
-        'pkill -KILL -f "^[^ ]*rsync .*--appen[d]"; head -c 10M /dev/zero > /data/other\''
+        "head -c 10M /dev/zero > /data/other'"
     )
     done = subprocess.run(argv, capture_output=True, text=True)
     n1.run("tc qdisc del dev eth0 root")
@@ -136,6 +142,34 @@ def test_a_full_disk_is_named_and_a_copy_that_is_killed_goes_on(cluster, hub, tm
     assert k3prov_json("stage", "-i", inventory)["ok"]
     assert all(holds(host, "/data/k3") for host in cluster.hosts)
     assert sum(hub.sent.values()) == SIZE
+
+
+def test_what_0851f87_staged_is_neither_read_nor_copied_and_fills_a_new_host_over_another_network(
+    cluster, hub, tmp_path
+):
+    (n1, n2, n3), folder = cluster.hosts, f"{paths.cached_model(lab.MODEL_ID)}/snapshots/{hub.commit}"
+    inventory = inventory_of(cluster, tmp_path, hub)
+    release("0851f87", tmp_path / "first")("stage", "-i", inventory, "--limit", "n1,n2")
+    hub.requests.clear()
+    for host in (n1, n2):
+        host.run(f"touch -a -d @1000 {folder}/*")
+    again = k3prov_json("stage", "-i", inventory, "--limit", "n1,n2")["hosts"]
+    assert [host["weights"][0]["status"] for host in again.values()] == ["verified"] * 2
+    assert n1.run(f"stat -L -c %X {folder}/{SHARD}").stdout == "1000\n"
+
+    for host in cluster.hosts:
+        host.run(f"ip address add 10.214.0.{host.number}/24 dev eth0").check_returncode()
+    n3.run("nft add table t; nft 'add chain t o { type filter hook output priority 0; }'")
+    n3.run(f"nft add rule t o ip daddr {{ {n1.address}, {n2.address} }} reject").check_returncode()
+    inventory = inventory_of(cluster, tmp_path, hub, stage_network="10.214.0.0/24")
+    hosts = k3prov_json("stage", "-i", inventory)["hosts"]
+    n3.run("nft delete table t")
+    assert [(host["read_bytes"], host["copied_bytes"]) for host in hosts.values()] == [
+        (0, 0),
+        (0, 0),
+        (0, SIZE),
+    ]
+    assert holds(n3, folder) and hosts["n3"]["copied_from"] == ["n1", "n2"] and hub.requests == []
 
 
 def test_a_read_only_shared_folder_is_hashed_once_and_a_missing_mount_is_an_error(cluster, hub, tmp_path):

@@ -4,17 +4,15 @@ K3PROV_UPGRADE_FROM names another commit or tag to start from.
 """
 
 import os
-import subprocess
-import sys
 
 import pytest
 
 from tests.in_lab.asking import chat, unit
 from tests.in_lab.recovering import reaches, run_of, signal
+from tests.in_lab.releases import release
 from tests.in_lab.replicas import ROUTED, assert_settled, checksums, endpoint, flags, marks, workers
 from tests.in_lab.support import booted, standin_inventory
-from tests.shared import ROOT
-from tests.support import k3prov, k3prov_json, run
+from tests.support import k3prov, k3prov_json
 
 pytestmark = pytest.mark.slow
 EARLIER = os.environ.get("K3PROV_UPGRADE_FROM", "298ddbe")
@@ -27,19 +25,6 @@ SERVICES = {
     "n3": ("vllm", "firewall"),
     "n4": ("vllm",),
 }
-
-
-def release(commit, folder):
-    """Runs an earlier release's CLI, with its own playbooks and plugins."""
-    folder.mkdir()
-    archive = subprocess.run(["git", "archive", commit], cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        pytest.skip(f"needs {commit} in Git's history: {archive.stderr.decode().strip()}")
-    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-    env = {"PYTHONPATH": f"{folder}:{folder}/playbooks/collections"}
-    imported = run(sys.executable, "-P", "-c", "import k3prov; print(k3prov.__file__)", env=env).stdout
-    assert imported.startswith(str(folder))
-    return lambda *arguments: run(sys.executable, "-P", "-m", "k3prov", *arguments, cwd=folder, env=env)
 
 
 @pytest.fixture

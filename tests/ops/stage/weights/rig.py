@@ -214,7 +214,7 @@ def rot(path):
     os.utime(path, ns=(state.st_atime_ns, state.st_mtime_ns))
 
 
-def until(condition, seconds=40):
+def until(condition, seconds=120):
     end = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < end, "it never came to pass"

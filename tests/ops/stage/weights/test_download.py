@@ -248,8 +248,9 @@ def test_hugging_faces_client_waits_for_the_images(rig, hub, client, is_pinned):
 
 @pytest.mark.parametrize("is_trusted", [True, pytest.param(False, marks=pytest.mark.lab)])
 def test_a_certificate_that_the_host_does_not_trust_is_left_to_the_client_in_the_image(
-    rig, hub, request, tmp_path, is_trusted
+    rig, hub, request, tmp_path, monkeypatch, is_trusted
 ):
+    monkeypatch.delenv("SSL_CERT_FILE", raising=False)
     hub.publish(MODEL, FILES)
     certificate, key = write_certificate(tmp_path).values()
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
