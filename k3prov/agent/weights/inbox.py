@@ -38,7 +38,10 @@ class Inbox:
     def is_storing(self) -> bool:
         """Raises the error of a file that could not be stored."""
         futures = list(self._stored.values())
-        return any([not future.done() or future.result() for future in futures])  # noqa: C419
+        done = [future for future in futures if future.done()]
+        for future in done:
+            future.result()
+        return len(done) < len(futures)
 
     def count(self, size: int) -> None:
         with self._lock:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import resource
 import sys
 import threading
 import time
@@ -53,8 +54,9 @@ def run(spec: JobSpec) -> None:
 def _wait_for_peers(
     spec: JobSpec, server: PeerServer, peers: Peers, wake: threading.Event
 ) -> dict[str, Json]:
-    """Returns each host's last progress. The first host to have them all sends them to the others."""
-    results = {spec.access.host: server.status.result or {}}
+    """Returns the last progress of the hosts whose jobs now end. The first to have all sends them round."""
+    own = {spec.access.host: server.status.result or {}}
+    results = dict(own)
     others = [name for name in spec.access.addresses if name != spec.access.host]
     for name in others:
         while not (server.results or (status := peers.status(name)).result or status.is_gone):
@@ -63,8 +65,10 @@ def _wait_for_peers(
         if server.results:
             return server.results
         results |= {name: status.result} if status.result else {}
+    if results.keys() != spec.access.addresses.keys():
+        return own  # a host that this one cannot reach may still need the others
     with ThreadPoolExecutor(_NOTIFY_THREADS) as pool:
-        pool.map(lambda name: peers.notify(name, {"results": results}), results.keys() & others)
+        pool.map(lambda name: peers.notify(name, {"results": results}), others)
     return results
 
 
@@ -112,6 +116,8 @@ def _stage(
 
 if __name__ == "__main__":
     os.umask(0o022)
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))  # two sockets for each peer
     job = parse_spec(read_json(Path(sys.argv[1])))
     if sys.argv[2:] != [EVICT]:
         run(job)

@@ -77,6 +77,8 @@ class Peers:
 
     def _watch(self, name: str) -> None:
         began = time.monotonic()
+        if name in self._heard:
+            self._heard[name] = began
         while self._is_used(name):
             try:
                 with self.connect(name) as channel:

@@ -15,14 +15,17 @@ from .spec import JobSpec
 _TICK_S, _WINDOW = 0.5, 40
 
 
-def bytes_under(folder: Path) -> int:
-    """Counts blocks, since a client may set a file's length before it has the content."""
+def bytes_under(folder: Path, allocated: bool = False) -> int:
+    """Counts blocks, since a client may set a file's length before it has the content.
+
+    `allocated` includes the blocks beyond a file's end, of which XFS gives a growing file up to 8 GB.
+    """
     total = 0
     for parent, _, names in os.walk(folder):
         for name in names:
             with contextlib.suppress(OSError):
                 state = os.lstat(os.path.join(parent, name))
-                total += min(state.st_size, state.st_blocks * 512)
+                total += state.st_blocks * 512 if allocated else min(state.st_size, state.st_blocks * 512)
     return total
 
 

@@ -45,7 +45,7 @@ class ModelWriter:
         self.replaced: list[str] = []
 
     def require_space(self, files: list[File]) -> None:
-        need = sum(file.size for file in files) - bytes_under(self.incoming)
+        need = sum(file.size for file in files) - bytes_under(self.incoming, allocated=True)
         free = shutil.disk_usage(nearest_existing(Path(os.path.realpath(self.location.root)))).free
         need += min(_SPARE_BYTES, need // 100)
         if need > free and self.location.is_writable:

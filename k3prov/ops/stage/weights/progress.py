@@ -22,7 +22,7 @@ def progress_line(host: str, progress: Json) -> str:
 def poll_jobs(hosts: Sequence[str], seconds: int) -> Calls[dict[str, Json]]:
     """Each host's last progress, with "error" where it failed, and "is_over" where its job has ended itself.
 
-    That is known once all the jobs of the run have finished, and then also for hosts that were not polled.
+    Once all the jobs of a run have finished, one poll gives that for all of its hosts.
     """
     started, ended = time.monotonic(), dict[str, Json]()
     lines, down_since = dict[str, str](), dict[str, float]()
