@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from io import BufferedIOBase, BytesIO
 from typing import Any, NamedTuple
 
 NO_ANSWER = 0  # in place of a status
@@ -36,6 +38,21 @@ def request(
 
     `tls` is the SSLContext for an https URL. Only an `external` request uses a proxy and follows redirects.
     """
+    with stream(url, timeout, body, headers, tls=tls, external=external) as (response, reader):
+        return response._replace(body=reader.read(_MAX_BYTES))
+
+
+@contextmanager
+def stream(
+    url: str,
+    timeout: float,
+    body: bytes | None = None,
+    headers: Mapping[str, str] | None = None,
+    *,
+    tls: Any = None,
+    external: bool = False,
+) -> Iterator[tuple[Response, BufferedIOBase]]:
+    """As `request`, for a long answer: yields it without its body, and a reader for that."""
     # These take as long to import as the rest of the probe, which often has no request to make.
     import urllib.request as urllib
     from http.client import HTTPException
@@ -51,10 +68,13 @@ def request(
         add = message.add_unredirected_header if name == "Authorization" else message.add_header
         add(name, value.encode())
     try:
-        with opener.open(message, timeout=timeout) as response:
-            return Response(response.status, response.read(_MAX_BYTES), response.headers)
-    except HTTPError as error:
-        return Response(error.code, b"", error.headers)
+        try:
+            response = opener.open(message, timeout=timeout)
+        except HTTPError as error:
+            yield Response(error.code, b"", error.headers), BytesIO()
+        else:
+            with response:
+                yield Response(response.status, b"", response.headers), response
     except URLError as error:
         raise (error.reason if isinstance(error.reason, OSError) else error) from None
     except HTTPException as error:

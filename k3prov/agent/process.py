@@ -8,6 +8,11 @@ from collections.abc import Iterable
 from subprocess import PIPE, CompletedProcess, Popen, TimeoutExpired
 
 _SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin:/snap/bin"
+# The properties of a staging unit. An engine that is serving comes first.
+LOW_PRIORITY = (
+    *("Nice=10", "IOSchedulingClass=best-effort", "IOSchedulingPriority=7"),
+    *("CPUWeight=20", "IOWeight=20"),
+)
 
 
 class CommandError(Exception):

@@ -13,7 +13,7 @@ from k3prov.facts import require
 from k3prov.facts.firewall import Firewall
 from k3prov.facts.packet_filter import Decision, Hook, Packet, Ruleset
 from k3prov.facts.recording import ReadError, Unavailable
-from k3prov.plan.cluster import Cluster, cached_per_cluster, watchdog_port
+from k3prov.plan.cluster import Cluster, cached_per_cluster, image_port, watchdog_port
 from k3prov.plan.routes import TcpRoute, routes
 
 # A site may close a few single ports. The kernel will hardly ever pick one of them.
@@ -38,7 +38,8 @@ def _routes_by_host(cluster: Cluster) -> dict[str, list[tuple[TcpRoute, bool]]]:
     for source, target in permutations(inventory.gpu_hosts, 2):
         if source in cluster.peers(target) and (port := watchdog_port(cluster, target)):
             needed.setdefault(TcpRoute(source, target, port), False)
-        needed.setdefault(TcpRoute(source, target, inventory.settings.stage_port), False)
+        for port in (inventory.settings.stage_port, image_port(cluster)):
+            needed.setdefault(TcpRoute(source, target, port), False)
     return grouped((host, item) for item in needed.items() for host in item[0][:2])
 
 

@@ -10,7 +10,7 @@ from k3prov.facts import require
 from k3prov.facts.deployed import Deployed
 from k3prov.facts.network import Network
 from k3prov.facts.recording import ReadError, Unavailable
-from k3prov.plan.cluster import watchdog_port
+from k3prov.plan.cluster import image_port, watchdog_port
 from k3prov.plan.launch import DEFAULT_PORT
 from k3prov.plan.model import UNKNOWN_INTERFACE
 from k3prov.render.firewall import closed_ports
@@ -78,6 +78,9 @@ def ports(host: HostContext) -> Verdict:
             listed(f"port {port} held by {process}" for port, process in sorted(taken.items())),
             "Stop that process, or move the port with k3prov_port or k3prov_extra_args.",
         )
+    staging = {host.cluster.inventory.settings.stage_port, image_port(host.cluster)}
+    if len(host.cluster.inventory.gpu_hosts) > 1 and (shared := planned & staging):
+        return warned(f"port {min(shared)} planned for staging too", "Change k3prov_stage_port.")
     held = " or held by this deployment" if planned & deployed else ""
     return passed(f"{listed(sorted(planned), most=8)} free{held}" if planned else "no fixed port needed")
 

@@ -128,7 +128,7 @@ class WeightsSettings:
     hub_patience: int = variable(900, "host", values.integer(0, 86400))
     """Seconds to keep retrying the download of one file."""
     stage_port: int = variable(8873, "cluster", _PORT)
-    """The TCP port for copies between hosts."""
+    """The TCP port for copies of the weights between hosts. Images use the next one."""
     stage_network: str | None = variable(None, "cluster", values.network)
     """The only network for copies between hosts. Default: the fastest that two hosts share."""
     stage_streams: int | None = variable(None, "cluster", values.integer(1, 64))

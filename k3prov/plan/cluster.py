@@ -178,6 +178,12 @@ def watchdog_port(cluster: Cluster, host: str) -> int | None:
     return settings.watchdog_port if settings.watchdog and len(cluster.peers(host)) > 1 else None
 
 
+def image_port(cluster: Cluster) -> int:
+    """The port for images between hosts. The weights use k3prov_stage_port at the same time."""
+    port = cluster.inventory.settings.stage_port
+    return port + 1 if port < 65535 else port - 1
+
+
 def current_pins(cluster: Cluster, kind: Kind) -> Pins:
     return newest_pins(cluster.facts.values(), kind)
 

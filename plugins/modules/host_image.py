@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import shutil
+import socket
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.agent.files import write_atomic
 from ..module_utils.agent.image import jobs, runtime
+from ..module_utils.agent.peer.networks import local_addresses
 from ..module_utils.agent.process import CommandError, output
 
 DOCUMENTATION = r"""
@@ -24,7 +26,8 @@ description:
 options:
   operation:
     description:
-      - V(resolve) asks a registry for an image's digest and layers. V(measure) reads the free space.
+      - V(resolve) asks a registry for an image's digest and layers.
+      - V(measure) reads the image store's kind and free space, and the host's addresses.
       - V(start) begins a pull or load in a transient unit, and V(poll) returns its progress.
       - V(run) runs a short-lived container. V(pin) updates the tags, and writes the pins to a file.
       - V(devices) runs a container that may fail, adds its output to the JSON in O(text), and saves that.
@@ -44,13 +47,16 @@ options:
     type: list
     elements: str
   archives: {description: Image archives whose size V(measure) reads., type: list, elements: str}
+  route_to: {description: An address. V(measure) returns the one from which the host reaches it.}
   argv: {description: The command that pulls or loads., type: list, elements: str}
   layers: {description: "The size of each layer by digest, for the progress.", type: dict}
+  spread: {description: "For V(start), this host's part in passing the image between hosts.", type: dict}
+  secret: {description: What the hosts in O(spread) know each other by.}
   wait: {description: Seconds to wait for the job to end., type: float, default: 0}
   volumes: {description: The container's volumes., type: list, elements: str}
   arguments: {description: "The container's other options, image and command.", type: list, elements: str}
   input: {description: The container's standard input., default: ""}
-  timeout: {description: Seconds that the container may run., type: int, default: 120}
+  timeout: {description: Seconds that the container or a job with O(spread) may run., type: int, default: 120}
   tags: {description: "The tags to add, each with its image.", type: dict}
   untag: {description: The tags to remove., type: list, elements: str}
   path: {description: "The file for the pins, or for the result of V(devices)."}
@@ -91,9 +97,24 @@ def measure(options: dict[str, Any]) -> dict[str, Any]:
         with open(path, "rb") as file:
             compressed = file.read(8).startswith(_COMPRESSED)
         archives[path] = {"bytes": os.path.getsize(path), "compressed": compressed}
-    folder = runtime.store_folder(options["runtime"])
-    free, running = shutil.disk_usage(folder).free, list(filter(jobs.is_running, options["names"]))
-    return {"folder": folder, "free": free, "running": running, "archives": archives}
+    kind, folder = runtime.image_store(options["runtime"])
+    return {
+        "kind": kind,
+        "folder": folder,
+        "free": shutil.disk_usage(folder).free,
+        "running": list(filter(jobs.is_working, options["names"])),
+        "serving": jobs.is_serving(),
+        "archives": archives,
+        "addresses": local_addresses(),
+        "address": _source_address(options["route_to"]) if options["route_to"] else None,
+    }
+
+
+def _source_address(target: str) -> str:
+    """A UDP socket finds it without sending."""
+    with socket.socket(socket.AF_INET6 if ":" in target else socket.AF_INET, socket.SOCK_DGRAM) as udp:
+        udp.connect((target, 9))
+        return str(udp.getsockname()[0])
 
 
 def pin(options: dict[str, Any]) -> dict[str, Any]:
@@ -134,13 +155,14 @@ def main() -> None:
         argument_spec={
             "operation": {"choices": list(_OPERATIONS), "required": True},
             "runtime": {"choices": ["docker", "podman"], "required": True},
-            "login": {"no_log": True},
+            **{k: {"no_log": True} for k in ("login", "secret")},
+            "route_to": {},
             "wait": {"type": "float", "default": 0},
             "input": {"default": ""},
             "timeout": {"type": "int", "default": 120},
             **{k: {} for k in ("registry", "repository", "version", "architecture", "name", "path", "text")},
             **dict.fromkeys(("names", "archives", "argv", "volumes", "arguments", "untag"), strings),
-            **{k: {"type": "dict"} for k in ("layers", "tags")},
+            **{k: {"type": "dict"} for k in ("layers", "tags", "spread")},
         },
         required_if=[("operation", name, required) for name, (_, required) in _OPERATIONS.items()],
         no_log=True,

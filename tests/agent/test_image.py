@@ -12,7 +12,9 @@ from k3prov.agent.image.registry import RegistryClient
 from tests.ops.stage.image.fleet import sha
 
 CONFIG = json.dumps({"architecture": "arm64"})
-MANIFEST = json.dumps({"config": {"digest": sha(CONFIG)}, "layers": [{"digest": sha("l"), "size": 7}]})
+MANIFEST = json.dumps(
+    {"config": {"digest": sha(CONFIG), "size": len(CONFIG)}, "layers": [{"digest": sha("l"), "size": 7}]}
+)
 ENTRIES = [("unknown", "unknown", sha("attestation")), ("linux", "arm64", sha(MANIFEST))]
 INDEX = json.dumps(
     {"manifests": [{"digest": d, "platform": {"os": o, "architecture": a}} for o, a, d in ENTRIES]}
@@ -68,6 +70,7 @@ def test_a_tag_gives_the_digest_for_the_architecture(hub, tag):
         "digest": sha(MANIFEST),
         "id": sha(CONFIG),
         "layers": {sha("l"): 7},
+        "documents": {sha(MANIFEST): len(MANIFEST), sha(CONFIG): len(CONFIG)},
     }
     assert repository.describe(tag, "amd64") == {"architectures": ["arm64"]}
     assert seen["/token"] == "Basic bG9naW4=" and seen.get("/storage") is None

@@ -6,11 +6,13 @@ import hashlib
 import io
 import json
 import random
+import re
 import socket
 import ssl
 import subprocess
 import tarfile
 import time
+from collections import Counter
 from contextlib import contextmanager, suppress
 from urllib.request import Request, urlopen
 
@@ -43,8 +45,9 @@ def layers_of(archive):
 
 
 class Registry:
-    def __init__(self, name, certificate):
-        self.name, self.certificate = name, certificate
+    def __init__(self, name, certificate, log):
+        self.name, self.certificate, self._log = name, certificate, log
+        self._log_read = 0
         self._tls = ssl.create_default_context(cafile=certificate)
         self._layers = {}
 
@@ -53,6 +56,15 @@ class Registry:
         headers = {"Authorization": f"Basic {LOGIN}", "Content-Type": kind}
         with urlopen(Request(url, data, headers, method=method), context=self._tls, timeout=120) as response:
             return response.headers
+
+    def layers_sent(self):
+        """By its access log since the last call, how many times over it sent each layer."""
+        text = self._log.read_text()
+        new, self._log_read = text[self._log_read :], len(text)
+        sizes, sent = {blob["digest"]: blob["size"] for blob in self._layers.values()}, Counter()
+        for digest, size in re.findall(r'"GET /v2/\S+/blobs/(\S+) \S+" 20[06] ([0-9]+)', new):
+            sent[digest] += int(size)
+        return sorted(size / sizes[digest] for digest, size in sent.items() if digest in sizes)
 
     def push(self, path, tag, layers, architectures=("amd64", "arm64")):
         """Returns each architecture's digest. A single one is pushed with no index."""
@@ -116,7 +128,7 @@ def serving(address, folder):
             ["docker-registry", "serve", folder / "registry.yml"], stdout=log, stderr=log
         )
     try:
-        registry = Registry(name, certificate)
+        registry = Registry(name, certificate, folder / "registry.log")
         for _ in range(200):
             with suppress(OSError):
                 registry.call("GET", "")

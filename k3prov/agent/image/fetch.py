@@ -22,7 +22,7 @@ from typing import Any
 
 from ..files import write_atomic
 from ..process import CommandError
-from .pulled import PulledImages, describe_images, image_ids
+from .pulled import LocalImage, PulledImages, describe_images, image_ids
 
 PAUSES_S = (5, 15, 45)
 STALLED_S = 1800
@@ -31,9 +31,7 @@ _ESCAPE = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 _LAYER = re.compile(r"(?:Copying (?:blob|config) )?(?:sha256:)?([0-9a-f]{12})[0-9a-f]*:? +(.*)")
 _AMOUNTS = re.compile(r"([0-9.]+) ?([kKMGT]?)(i?)[bB] ?/ ?([0-9.]+) ?([kKMGT]?)(i?)[bB]")
 _COMPLETE = re.compile(r"done|skipped|exists|complete|Extracting|Verifying", re.IGNORECASE)
-_BUSY = re.compile(
-    r"toomanyrequests|too many requests|(status|code|HTTP)[: ]+(429|50[0234])\b", re.IGNORECASE
-)
+BUSY = re.compile(r"toomanyrequests|too many requests|(status|code|HTTP)[: ]+(429|50[0234])\b", re.IGNORECASE)
 
 
 class PullProgress:
@@ -116,27 +114,42 @@ def attempt(folder: Path, job: dict[str, Any], progress: PullProgress) -> bool:
     return process.wait() == 0
 
 
-def main(folder: Path) -> None:
-    job = json.loads((folder / "private" / "job.json").read_text())
-    runtime, before = job["argv"][0], None
-    if job.get("names"):
-        # Without this list no image is recorded, and so none is ever pruned.
-        with suppress(CommandError):
-            before = describe_images(runtime, image_ids(runtime))
+def run_with_retries(folder: Path, job: dict[str, Any]) -> str | None:
+    """Returns the runtime's error, if it fails."""
     for pause in (*PAUSES_S, None):
         progress = PullProgress(job["layers"])
         if attempt(folder, job, progress):
-            if before is not None:
-                with suppress(OSError):
-                    PulledImages(runtime).add(job["names"], before)
-            publish(folder, {"state": "done"})
-            return
+            return None
         interrupted = progress.began and job["argv"][1] == "pull" and "no space" not in progress.last_line
-        if pause is None or not (interrupted or _BUSY.search(progress.last_line)):
+        if pause is None or not (interrupted or BUSY.search(progress.last_line)):
             break
         publish(folder, {"state": "running", "said": progress.last_line})
         time.sleep(pause)
-    publish(folder, {"state": "failed", "said": progress.last_line or "the engine gave no reason"})
+    return progress.last_line or "the engine gave no reason"
+
+
+def images_before(job: dict[str, Any]) -> list[LocalImage] | None:
+    """Without this list no image is recorded, and so none is ever pruned."""
+    if job.get("names"):
+        with suppress(CommandError):
+            return describe_images(job["argv"][0], image_ids(job["argv"][0]))
+    return None
+
+
+def conclude(job: dict[str, Any], before: list[LocalImage] | None, error: str | None) -> dict[str, Any]:
+    """Records what the job has brought, and returns its last state."""
+    if error:
+        return {"state": "failed", "said": error}
+    if before is not None:
+        with suppress(OSError):
+            PulledImages(job["argv"][0]).add(job["names"], before)
+    return {"state": "done"}
+
+
+def main(folder: Path) -> None:
+    job = json.loads((folder / "private" / "job.json").read_text())
+    before = images_before(job)
+    publish(folder, conclude(job, before, run_with_retries(folder, job)))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
-"""Resolves a tag or digest at an image registry, without fetching a layer.
+"""Resolves a tag or digest at an image registry, and reads blobs from it.
 
-Neither engine can do this: Docker's client ignores the daemon's settings, and Podman reads only lists.
+Neither engine can resolve one without a pull: Docker's client ignores the daemon's settings, and Podman reads
+only lists.
 """
 
 from __future__ import annotations
@@ -10,12 +11,16 @@ import hashlib
 import json
 import re
 import ssl
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from io import BufferedIOBase
 from typing import Any
 from urllib.parse import urlencode
 
-from ..http_client import Response, request
+from ..http_client import Response, request, stream
 
-_TIMEOUT_S = 10
+_TIMEOUT_S, _BLOB_TIMEOUT_S = 10, 60
+_MAX_DOCUMENT_BYTES = 2**25
 _CERTIFICATES = ("/etc/docker/certs.d", "/etc/containers/certs.d")
 _ACCEPT = ", ".join(
     f"application/vnd.{kind}+json"
@@ -43,8 +48,8 @@ class RegistryClient:
             self._tls.check_hostname, self._tls.verify_mode = False, ssl.CERT_NONE
 
     def describe(self, version: str, architecture: str) -> dict[str, Any]:
-        """The digest, ID and layers of the image for this architecture, or else those on offer."""
-        digest, manifest = self._document("manifests", version)
+        """The digest, ID and blobs of the image for this architecture, or else the architectures on offer."""
+        digest, size, manifest = self._document("manifests", version)
         if "manifests" in manifest:
             offered: dict[str, str] = {}
             for entry in manifest["manifests"]:
@@ -52,35 +57,54 @@ class RegistryClient:
                     offered.setdefault(entry["platform"]["architecture"], entry["digest"])
             if architecture not in offered:
                 return {"architectures": sorted(offered)}
-            digest, manifest = self._document("manifests", offered[architecture])
+            digest, size, manifest = self._document("manifests", offered[architecture])
         else:
-            built = self._document("blobs", manifest["config"]["digest"])[1]["architecture"]
+            built = self._document("blobs", manifest["config"]["digest"])[2]["architecture"]
             if built != architecture:
                 return {"architectures": [built]}
         if not re.fullmatch("sha256:[0-9a-f]{64}", manifest["config"]["digest"]):
             raise ValueError("the image has no SHA-256 ID")
         layers = {layer["digest"]: int(layer["size"]) for layer in manifest["layers"]}
-        return {"digest": digest, "id": manifest["config"]["digest"], "layers": layers}
+        config = manifest["config"]
+        documents = {digest: size, config["digest"]: int(config["size"])}
+        return {"digest": digest, "id": config["digest"], "layers": layers, "documents": documents}
 
-    def _document(self, kind: str, version: str) -> tuple[str, Any]:
-        body = self._get(f"{self._host}/v2/{self._path}/{kind}/{version}")
+    @contextmanager
+    def open(self, kind: str, digest: str, offset: int) -> Iterator[BufferedIOBase]:
+        """A reader of one of the "blobs" or "manifests", from this offset. The caller verifies the digest."""
+        with ExitStack() as stack:
+            part = {"Range": f"bytes={offset}-"} if offset else {}
+            response, reader = self._get(stack, f"{kind}/{digest}", part, _BLOB_TIMEOUT_S)
+            # A registry need not honour a range.
+            while response.status != 206 and offset and (skipped := reader.read(min(offset, 2**20))):
+                offset -= len(skipped)
+            yield reader
+
+    def _document(self, kind: str, version: str) -> tuple[str, int, Any]:
+        with ExitStack() as stack:
+            body = self._get(stack, f"{kind}/{version}", {}, _TIMEOUT_S)[1].read(_MAX_DOCUMENT_BYTES)
         digest = f"sha256:{hashlib.sha256(body).hexdigest()}"
         if ":" in version and digest != version:
             raise ValueError(f"the registry sent something else for {version}")
-        return digest, json.loads(body)
+        return digest, len(body), json.loads(body)
 
-    def _get(self, address: str) -> bytes:
+    def _get(
+        self, stack: ExitStack, path: str, headers: dict[str, str], timeout: float
+    ) -> tuple[Response, BufferedIOBase]:
+        url = f"{self._scheme}://{self._host}/v2/{self._path}/{path}"
+        all_headers = _headers(self._authorization) | headers
         try:
-            response = self._request(f"{self._scheme}://{address}", self._authorization)
+            opening = stream(url, timeout, headers=all_headers, tls=self._tls, external=True)
+            response, reader = stack.enter_context(opening)
         except ssl.SSLError:
             if not self._insecure or self._scheme == "http":
                 raise
             self._scheme = "http"
-            return self._get(address)
+            return self._get(stack, path, headers, timeout)
         if response.status == 401 and not self._authorization:
             self._authorization = self._authorize(response.headers.get("WWW-Authenticate", ""))
-            return self._get(address)
-        return _body(response)
+            return self._get(stack, path, headers, timeout)
+        return _successful(response), reader
 
     def _authorize(self, challenge: str) -> str:
         if not challenge.lower().startswith("bearer"):
@@ -92,15 +116,17 @@ class RegistryClient:
         if not realm.startswith(("https://", f"{self._scheme}://")):
             raise ValueError("the registry wants the login sent without TLS")
         query = urlencode({"service": terms.get("service", ""), "scope": f"repository:{self._path}:pull"})
-        grant = json.loads(_body(self._request(f"{realm}{'&' if '?' in realm else '?'}{query}", self._basic)))
+        url = f"{realm}{'&' if '?' in realm else '?'}{query}"
+        response = request(url, _TIMEOUT_S, headers=_headers(self._basic), tls=self._tls, external=True)
+        grant = json.loads(_successful(response).body)
         return f"Bearer {grant.get('token') or grant['access_token']}"
 
-    def _request(self, url: str, authorization: str | None) -> Response:
-        headers = {"Accept": _ACCEPT} | ({"Authorization": authorization} if authorization else {})
-        return request(url, _TIMEOUT_S, headers=headers, tls=self._tls, external=True)
+
+def _headers(authorization: str | None) -> dict[str, str]:
+    return {"Accept": _ACCEPT} | ({"Authorization": authorization} if authorization else {})
 
 
-def _body(response: Response) -> bytes:
+def _successful(response: Response) -> Response:
     if response.status >= 300:
         raise OSError(f"HTTP {response.status}")
-    return response.body
+    return response

@@ -8,6 +8,7 @@ import os
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from ..process import CommandError, output, run
@@ -61,15 +62,16 @@ def _info(runtime: str) -> Any:
     return json.loads(output(runtime, "info", "--format", "{{json .}}"))
 
 
-def store_folder(runtime: str) -> str:
+def image_store(runtime: str) -> tuple[str, str]:
+    """The store's kind, which is podman, classic or containerd, and its folder."""
     info = _info(runtime)
     if runtime == "podman":
-        return str(info["store"]["graphRoot"])
+        return "podman", str(info["store"]["graphRoot"])
     # With the containerd store, the layers are not under Docker's own folder.
     in_containerd = "io.containerd.snapshotter" in json.dumps(info.get("DriverStatus"))
     if in_containerd and os.path.isdir("/var/lib/containerd"):
-        return "/var/lib/containerd"
-    return str(info["DockerRootDir"])
+        return "containerd", "/var/lib/containerd"
+    return "containerd" if in_containerd else "classic", str(info["DockerRootDir"])
 
 
 def is_insecure(runtime: str, registry: str) -> bool:
@@ -88,6 +90,13 @@ def is_insecure(runtime: str, registry: str) -> bool:
 def login_key(registry: str) -> str:
     """Both engines know Docker Hub's login by this old name."""
     return "https://index.docker.io/v1/" if registry == "docker.io" else registry
+
+
+def write_login(folder: Path, registry: str, login: str) -> dict[str, str]:
+    """Writes an auth file, and returns the variables that point both engines to it."""
+    folder.mkdir(exist_ok=True)
+    (folder / "config.json").write_text(json.dumps({"auths": {login_key(registry): {"auth": login}}}))
+    return {"DOCKER_CONFIG": str(folder), "REGISTRY_AUTH_FILE": str(folder / "config.json")}
 
 
 def stored_login(runtime: str, registry: str) -> str | None:

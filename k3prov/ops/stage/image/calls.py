@@ -42,11 +42,20 @@ class HostErrors:
 
     warnings: list[str] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)  # by host
+    _notes: list[tuple[str, str]] = field(default_factory=list)
     _fatal: bool = False
 
     def add(self, host: HostImages, problem: str) -> None:
         self.failed.setdefault(host.name, problem)
         self._fatal |= host.required
+
+    def note(self, host: HostImages, text: str) -> None:
+        """Something that is no error, for `warn_of_notes`."""
+        self._notes.append((text, host.name))
+
+    def warn_of_notes(self) -> None:
+        self.warnings += [f"{listed(names)} {text}." for text, names in grouped(self._notes).items()]
+        self._notes.clear()
 
     def lines(self) -> list[str]:
         hosts = grouped((problem, host) for host, problem in self.failed.items())

@@ -15,7 +15,7 @@ from k3prov.ops.stage import Calls, HostCall
 from k3prov.ops.stage.image.calls import HostErrors, refresh_images
 
 # The container engine keeps the download beside the layers, which unpack to about twice their size.
-_SPACE_PER_BYTE = 3
+SPACE_PER_BYTE = 3
 _MAX_FAILED_POLLS = 3
 _FIXES = {
     r"no space left": "Free some space in the image store.",
@@ -42,6 +42,7 @@ class ImageJob:
     layers: dict[str, int] = field(default_factory=dict)  # where they are known
     present: bool = False  # the host has the layers under another name
     advice: str = ""  # shown if it fails
+    spread: dict[str, Any] = field(default_factory=dict, repr=False)  # the module's options for a chain
 
     @property
     def name(self) -> str:
@@ -61,31 +62,57 @@ class ImageJob:
     def request(self, operation: str, **more: Any) -> dict[str, Any]:
         return {"operation": operation, "runtime": self.host.runtime, "name": self.name} | more
 
+    @property
+    def start_request(self) -> dict[str, Any]:
+        return self.request("start", argv=self.argv, layers=self.layers, names=self.images, **self.spread)
+
     def failure(self, stderr: str) -> str:
         fixes = (fix for pattern, fix in _FIXES.items() if re.search(pattern, stderr, re.IGNORECASE))
         fix = self.advice or (next(fixes, "") if self.verb == "pull" or "space" in stderr else "")
         return f"cannot {self.verb} {self.subject}: {stderr.rstrip('.')}. {fix}".rstrip()
 
 
+@dataclass(frozen=True)
+class StoreState:
+    """A host's image store, before any job starts."""
+
+    kind: str  # podman, or Docker's classic or containerd
+    folder: str
+    spare: int  # the bytes that are free beyond what its jobs need
+    running: list[str]  # the names of those of its jobs that an earlier run started
+    serving: bool  # an earlier run's job has the port for images
+    addresses: list[list[Any]]
+    address: str | None  # towards the one that was asked about
+
+
+def parse_store_state(reply: Mapping[str, Any], need: int = 0) -> StoreState:
+    fields = ("kind", "folder", "running", "serving", "addresses", "address")
+    return StoreState(spare=reply["free"] - need, **{name: reply[name] for name in fields})
+
+
 def run_jobs(jobs: Sequence[ImageJob], errors: HostErrors) -> Calls[None]:
-    """Checks free space on every host, then runs the jobs and reads each host's images again."""
-    for host_jobs in grouped((job.host.name, job) for job in jobs).values():
+    yield from check_space(jobs, errors)
+    yield from start_and_poll(jobs, errors)
+
+
+def check_space(jobs: Sequence[ImageJob], errors: HostErrors) -> Calls[dict[str, StoreState]]:
+    stores = {}
+    for name, host_jobs in grouped((job.host.name, job) for job in jobs).items():
         try:
-            yield from _check_space(host_jobs, errors)
+            stores[name] = yield from _check_host_space(host_jobs, errors)
         except ReadError as error:
             errors.add(host_jobs[0].host, error.unavailable.reason)
     errors.stop_if_fatal()
-    yield from _start_and_poll([job for job in jobs if job.host.name not in errors.failed], errors)
+    return stores
 
 
-def _check_space(jobs: Sequence[ImageJob], errors: HostErrors) -> Calls[None]:
+def _check_host_space(jobs: Sequence[ImageJob], errors: HostErrors) -> Calls[StoreState]:
     host = jobs[0].host
     archives = [job.subject for job in jobs if job.verb == "load"]
     request = jobs[0].request("measure", names=[job.name for job in jobs], archives=archives)
     reply = yield HostCall(host.name, request, f"checking free space on {host.name}")
     if missing := [path for path in archives if path not in reply["archives"]]:
-        errors.add(host, f"k3prov_image_archive names {missing[0]}, which is not a file on the host.")
-        return
+        raise ReadError(f"k3prov_image_archive names {missing[0]}, which is not a file on the host.")
     # A job that runs already has used part of its space.
     new = [job for job in jobs if job.name not in reply["running"] and not job.present]
     need = sum(_space_for(job, reply["archives"].get(job.subject)) for job in new)
@@ -93,24 +120,26 @@ def _check_space(jobs: Sequence[ImageJob], errors: HostErrors) -> Calls[None]:
         space = f"has {size_text(free)} free, and needs about {size_text(need)}"
         fix = "Free some space there, or waive disk.space if the host has most of the layers."
         errors.add(host, f"the image store {reply['folder']} {space}. {fix}")
+    return parse_store_state(reply, need)
 
 
 def _space_for(job: ImageJob, archive: Mapping[str, Any] | None) -> int:
     if archive is None:
-        return _SPACE_PER_BYTE * sum(job.layers.values())
+        return SPACE_PER_BYTE * sum(job.layers.values())
     # A load keeps a copy of the plain archive until its layers are in place.
     return int(archive["bytes"] * (4 if archive["compressed"] else 2))
 
 
-def _start_and_poll(jobs: Sequence[ImageJob], errors: HostErrors) -> Calls[None]:
-    running = dict(enumerate(jobs))
+def start_and_poll(jobs: Sequence[ImageJob], errors: HostErrors) -> Calls[None]:
+    """Starts the jobs in their order, waits for them, and reads each host's images again."""
+    running = dict(enumerate(job for job in jobs if job.host.name not in errors.failed))
     states: dict[int, Mapping[str, Any]] = {}
     failed_polls: Counter[int] = Counter()
     while running:
         for index, job in list(running.items()):
             request = job.request("poll", wait=2 if len(running) < 3 else 0.5)
             if index not in states:
-                request = job.request("start", argv=job.argv, layers=job.layers, names=job.images)
+                request = job.start_request
             started = [(running[i], states[i]) for i in running if i in states]
             message = _progress(started) or " ".join(job.argv)
             try:
@@ -126,6 +155,8 @@ def _start_and_poll(jobs: Sequence[ImageJob], errors: HostErrors) -> Calls[None]
                 failed_polls[index] = 0
                 if state["state"] == "running":
                     continue
+                for note in state.get("notes", ()):
+                    errors.note(job.host, note)
                 if state["state"] == "failed":
                     errors.add(job.host, job.failure(state["said"]))
             del running[index]
@@ -142,6 +173,8 @@ def _job_progress(job: ImageJob, state: Mapping[str, Any]) -> str:
     done, total, rate = (state.get(key, 0) for key in ("bytes", "total", "rate"))
     if state.get("said"):
         return f"retrying after: {state['said']}"
+    if state.get("from"):
+        return f"{size_text(done)} from {state['from']}"
     if not total:
         return f"{job.verb}ing {job.subject.partition('@')[0]}"
     if done >= total:

@@ -23,6 +23,8 @@ class RegistryImage:
     pin: ImagePin | None = None
     layers: dict[str, int] = field(default_factory=dict)  # each one's compressed size, by its digest
     architectures: tuple[str, ...] = ()  # those that it is built for, if the host's is not among them
+    manifest: str | None = None  # the digest of this architecture's own, where the pin may be a list's
+    documents: dict[str, int] = field(default_factory=dict)  # the sizes of it and of the configuration
 
 
 def query_registry(host: HostImages, name: ImageName) -> Calls[RegistryImage]:
@@ -38,7 +40,8 @@ def query_registry(host: HostImages, name: ImageName) -> Calls[RegistryImage]:
     reply = yield HostCall(host.name, request, f"resolving {name}", name.registry)
     if "digest" not in reply:
         return RegistryImage(architectures=tuple(reply.get("architectures", ())))
-    return RegistryImage(ImagePin(reply["id"], name.digest or reply["digest"], local=False), reply["layers"])
+    pin = ImagePin(reply["id"], name.digest or reply["digest"], local=False)
+    return RegistryImage(pin, reply["layers"], manifest=reply["digest"], documents=reply["documents"])
 
 
 def login_for(cluster: Cluster, host: str, registry: str | None, variables: Mapping[str, Any]) -> str | None:

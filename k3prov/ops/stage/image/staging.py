@@ -14,8 +14,9 @@ from k3prov.facts.recording import ReadError
 from k3prov.ops.stage import Calls
 from k3prov.ops.stage.image import calls, resolve
 from k3prov.ops.stage.image.calls import HostErrors, ImageStagingError
-from k3prov.ops.stage.image.jobs import ImageJob, run_jobs
+from k3prov.ops.stage.image.jobs import ImageJob, check_space, run_jobs, start_and_poll
 from k3prov.ops.stage.image.resolve import RegistryImage, pin_from_hosts, query_registry
+from k3prov.ops.stage.image.spread import MissingImage, SpreadPlanner
 from k3prov.plan.cluster import Cluster, current_pins
 
 _ONLY_LOCAL = (
@@ -45,16 +46,17 @@ class ImageStaging:
         for host in self._hosts:
             for image in host.needs:
                 groups.setdefault(host.key(image), (image, []))[1].append(host)
-        chosen, pulls = {}, []
+        chosen, missing = {}, []
         for key, (image, members) in groups.items():
             if hosts := self._without_errors(members):
                 try:
                     chosen[key] = yield from self._resolve(image, hosts)
-                    pulls += yield from self._pulls(image, chosen[key], hosts)
+                    if pull := (yield from self._missing(image, chosen[key], hosts)):
+                        missing.append((image, pull))
                 except ReadError as error:
                     self.errors.add(hosts[0], error.unavailable.reason)
                 self.errors.stop_if_fatal()
-        yield from self._run_jobs(pulls)
+        yield from self._pull(missing)
         self._pins = self._pins.updated({key: str(pin) for key, pin in chosen.items()})
         self._check_images()
         yield from self._read_versions()
@@ -70,6 +72,17 @@ class ImageStaging:
     def _run_jobs(self, jobs: Sequence[ImageJob]) -> Calls[None]:
         self.changed |= bool(jobs)
         yield from run_jobs(jobs, self.errors)
+
+    def _pull(self, missing: Sequence[tuple[str, MissingImage]]) -> Calls[None]:
+        """Only the engines' images are worth spreading. The others are small, and few hosts run them."""
+        self.changed |= bool(missing)
+        stores = yield from check_space([job for _, pull in missing for job in pull.jobs], self.errors)
+        planner, jobs = SpreadPlanner(self.cluster, stores, self.errors), []
+        engine_images = {self.cluster.services(host)["vllm"].image for host in self.cluster.engines}
+        for image, pull in missing:
+            jobs += (yield from planner.plan(pull)) if image in engine_images else pull.jobs
+        yield from start_and_poll(jobs, self.errors)
+        self.errors.warn_of_notes()
 
     def _is_running(self, image: str) -> bool:
         return any(host.runs(image) for host in (*self._hosts, *self._excluded))
@@ -126,10 +139,10 @@ class ImageStaging:
             raise ReadError(errors.failed.get(host.name, other))
         return pin
 
-    def _pulls(self, image: str, pin: ImagePin, hosts: Sequence[HostImages]) -> Calls[list[ImageJob]]:
+    def _missing(self, image: str, pin: ImagePin, hosts: Sequence[HostImages]) -> Calls[MissingImage | None]:
         missing = [host for host in hosts if not host.has(image, pin)]
         if not missing:
-            return []
+            return None
         name = missing[0].source(image)
         remote = self._registry_images.get(pin)
         if remote is None:
@@ -140,10 +153,14 @@ class ImageStaging:
         # An image that came with no digest can be fetched for as long as its tag has not moved.
         digest = pin.digest or (remote.pin.digest if remote.pin and remote.pin.id == pin.id else None)
         if digest is None:
-            return []
+            return None
         job = ImageJob(missing[0], "pull", name.at(digest), name.registry, remote.layers)
         advice = _ONLY_LOCAL if pin.local else ""
-        return [replace(job, host=h, present=bool(h.by_id(pin)), advice=advice) for h in missing]
+        jobs = [replace(job, host=h, present=bool(h.by_id(pin)), advice=advice) for h in missing]
+        alike = (h for h in (*self._hosts, *self._excluded) if h.architecture == missing[0].architecture)
+        # One that runs no engine is asked first.
+        holders = sorted((h for h in alike if h.has(image, pin)), key=lambda host: host.runs(image))
+        return MissingImage(jobs, name.path, remote, holders)
 
     def _read_versions(self) -> Calls[None]:
         """Reads each image on one host only. --upgrade retries a version that could not be read."""

@@ -35,6 +35,10 @@ class Fleet:
         self.free = dict.fromkeys(hosts, 10**12)
         self.archive = {}
         self.silent = set()
+        self.kinds = {}  # of the image stores that are not Docker's classic one
+        self.busy = set()  # the hosts on which an earlier run's job is working
+        self.notes = {}  # what each host's job reports
+        self.spreads = {}  # the request that put each host in a chain
         self.answers_queries = self.answers_pulls = True
         self.log = []
 
@@ -58,6 +62,7 @@ class Fleet:
 
     def stage(self, cluster=None, **more):
         self.log.clear()
+        self.spreads.clear()
         staging = ImageStaging(cluster or self.cluster(**more))
         stepper = Stepper(staging.run())
         while call := stepper.request:
@@ -89,13 +94,26 @@ class Fleet:
         )
         if not (found and self.answers_queries):
             return {}
-        return {"digest": found[0], "id": found[1], "layers": {sha("layer"): 10**10}}
+        documents = dict.fromkeys(found, 500)
+        return {"digest": found[0], "id": found[1], "layers": {sha("layer"): 10**10}, "documents": documents}
 
-    def _measure(self, host, _):
-        archives = {"/srv/images.tar": {"bytes": 10**9, "compressed": False}}
-        return {"folder": "/var/lib/docker", "free": self.free[host], "running": [], "archives": archives}
+    def _measure(self, host, request):
+        return {
+            "kind": self.kinds.get(host, "classic"),
+            "folder": "/var/lib/docker",
+            "free": self.free[host],
+            "running": request["names"] if host in self.busy else [],
+            "serving": host in self.busy,
+            "archives": {"/srv/images.tar": {"bytes": 10**9, "compressed": False}},
+            "addresses": [[f"192.0.2.{host[1:]}", 24, "eth0", 1000]],
+            "address": f"192.0.2.{host[1:]}" if "route_to" in request else None,
+        }
 
     def _start(self, host, request):
+        if "spread" in request:
+            self.spreads[host] = request
+            if request["spread"].get("serve_only"):
+                return {"state": "running"}
         _, verb, *_, name = request["argv"]
         if verb == "load":
             for tag, own in self.archive.items():
@@ -112,8 +130,8 @@ class Fleet:
         held = word if word.startswith("sha256:") else self.stores[host][normalized_name(word)]
         return {"output": "".join(f"vllm {own}\n" for b, own in self.versions.items() if image_id(b) == held)}
 
-    def _poll(self, *_):
-        return {"state": "done"}
+    def _poll(self, host, _):
+        return {"state": "done", "notes": self.notes.get(host, [])}
 
     def _pin(self, host, request):
         for tag, name in request["tags"].items():
