@@ -253,7 +253,10 @@ FAULTS = [
     ),
     Fault("net.firewall_rules", "ufw's default for incoming traffic blocks TCP 32768-60999", ufw()),
     Fault(
-        "net.firewall_rules", "TCP 8873 from n1", ufw("-p tcp --dport 29000:61000 -j ACCEPT"), status="warn"
+        "net.firewall_rules",
+        "TCP 8873, 8874 from n1",
+        ufw("-p tcp --dport 29000:61000 -j ACCEPT"),
+        status="warn",
     ),
     Fault("net.firewall_rules", "firewalld's zone public blocks", firewalld()),
     Fault("net.firewall_rules", "iptables rule `-A INPUT -j DROP`", iptables("-A INPUT -j DROP")),

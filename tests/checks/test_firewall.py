@@ -87,7 +87,7 @@ def test_the_finding_names_the_ports_the_peers_and_the_command():
 
 
 def test_engines_of_one_host_need_only_the_routers_port():
-    found = after(f.ufw("-p tcp --dport 8873 -j ACCEPT"), "b300", replicas=2)[ID]
+    found = after(f.ufw("-p tcp --dport 8873:8874 -j ACCEPT"), "b300", replicas=2)[ID]
     assert found.status == "fail" and found.found.endswith("blocks TCP 8001 from n1")
 
 

@@ -49,7 +49,7 @@ def assert_as_after_a_pull(site, name):
     for text in site.each(f"ENGINE image inspect {name}"):
         (image,) = json.loads(text)
         own = image["Id"].removeprefix("sha256:")
-        assert name in image["RepoDigests"] and "incoming" not in json.dumps(image)
+        assert [digest for digest in image["RepoDigests"] if KEEP_REPOSITORY not in digest] == [name]
         assert [tag for tag in image["RepoTags"] if "@" not in tag] == [f"{KEEP_REPOSITORY}:{own}"]
     records = site.each(f"cat /{RECORDS}/ENGINE-{own}.json")
     assert [json.loads(record)["tags"] for record in records] == [[]] * len(records)
@@ -119,12 +119,12 @@ def test_a_new_docker_host_loads_the_image_from_a_peer_and_a_podman_host_says_wh
 
 def test_behind_a_blocked_port_one_more_host_asks_the_registry(site):
     name, inventory = push(site, "blocked", new_layers(5_000_000))
-    rule = "INPUT -i eth0 -p tcp --dport 8874 -j DROP"
-    assert site.cluster.run("n1", f"iptables -I {rule}").returncode == 0
+    chain = "chain input { type filter hook input priority 0; iifname eth0 tcp dport 8874 drop; }"
+    assert site.cluster.run("n1", "nft -f -", stdin=f"table inet site {{\n{chain}\n}}\n").returncode == 0
     try:
         said = site.stage(inventory)
     finally:
-        site.cluster.run("n1", f"iptables -D {rule}")
+        site.cluster.run("n1", "nft delete table inet site")
     assert "n2 took layers from the registry: n1: port 8874: timed out" in said
     assert site.registry.layers_sent() == [2]
     assert_as_after_a_pull(site, name)

@@ -208,7 +208,8 @@ argument_specs:
           type: raw
           default: 900
         k3prov_stage_port:
-          description: The TCP port for copies between hosts. Integer from 1 to 65535. The same on all hosts.
+          description: The TCP port for copies of the weights between hosts. Images use the next one. Integer from
+            1 to 65535. The same on all hosts.
           type: raw
           default: 8873
         k3prov_stage_network:

@@ -236,3 +236,5 @@ def test_the_watchdogs_port_must_be_free_or_its_own():
     assert verdict(hosts) == "fail"
     clash = findings_of(cluster_of(machines("h200", 2), watchdog_port=8000))["n1", "net.ports"]
     assert (clash.status, clash.fix) == ("fail", "Change k3prov_watchdog_port.")
+    clash = findings_of(cluster_of(machines("h200", 2), stage_port=7999))["n1", "net.ports"]
+    assert (clash.status, clash.found) == ("warn", "port 8000 planned for staging too")

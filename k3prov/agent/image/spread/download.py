@@ -12,7 +12,8 @@ from .blobs import Blob, BlobError, BlobRestartedError, DamagedBlobError
 from .sources import REGISTRY, Sources, reason_of
 from .spec import SpreadSpec
 
-_BUFFER_BYTES = 2**20
+# A read from the registry returns only once it is full, so it is the smaller.
+_BUFFER_BYTES, _REGISTRY_READ_BYTES = 2**20, 2**17
 # One host may lack a login or a route. After two, the others do not each wait for the same error.
 _MAX_REGISTRY_FAILURES = 2
 
@@ -88,7 +89,7 @@ class BlobDownload:
         try:
             with self._registry().open(self._kind, self._blob.digest, offset) as body:
                 while self._wants(REGISTRY):
-                    if not (count := body.readinto(self._buffer)):
+                    if not (count := body.readinto(self._buffer[:_REGISTRY_READ_BYTES])):
                         raise ConnectionError("it closed the connection")
                     self._append(REGISTRY, count)
         except (OSError, HTTPException, ValueError, LookupError) as error:

@@ -57,7 +57,7 @@ def test_a_pruned_image_is_fetched_by_its_pin():
     made.prune("n2")
     assert pending(made.cluster()) and summary(made.cluster())["n2"] == {IMAGE: None}
     made.stage()
-    assert made.did("start") == ["n2"] and set(made.stores["n2"].values()) == {image_id("a")}
+    assert made.did("poll") == ["n2"] and set(made.stores["n2"].values()) == {image_id("a")}
 
 
 def test_a_router_of_another_architecture_gets_its_own_digest():
@@ -86,7 +86,7 @@ def test_what_a_released_k3prov_runs_is_pinned_as_it_stands():
         pulled_long_ago(made, host, "old")
     pulled_long_ago(made, "n3", "a")
     made.stage()
-    assert runs(made) == image_id("old") and made.did("start") == ["n3"]
+    assert runs(made) == image_id("old") and made.did("poll") == ["n3"]
 
 
 def test_an_image_that_was_only_pulled_is_resolved_unless_no_registry_answers():
@@ -189,7 +189,7 @@ def test_under_limit_a_new_host_takes_the_pin_of_those_left_out():
     made.push("b")
     whole = made.cluster()
     made.stage(build_cluster(whole.inventory, {"n3": whole.facts["n3"]}))
-    assert {host for host, _ in made.log} == {"n3"} and not pending(made.cluster())
+    assert made.did("pin") == ["n3"] and not pending(made.cluster())
     assert runs(made) == at("a")
 
 
