@@ -14,7 +14,7 @@ from .spec import SpreadSpec
 
 WINDOW_S = 3.0
 _WORTHWHILE_GAIN = 1.5
-_MAX_DISTANCE = 3
+_MAX_DISTANCE, _CHECKS_PER_TRIAL = 3, 30
 # Trying the registry fetches some bytes twice. So it is done once, at a steady rate and far from the end.
 _WINDOWS_BEFORE_REGISTRY, _WINDOWS_LEFT_FOR_REGISTRY = 5, 40
 
@@ -65,8 +65,11 @@ class Rerouter:
         source = self._sources.current
         self._tried_registry |= candidate == REGISTRY
         self._sources.use(candidate)
-        if self._bytes_in_window() > _WORTHWHILE_GAIN * rate:
-            return True
+        goal = self._store.received + _WORTHWHILE_GAIN * rate
+        for _ in range(_CHECKS_PER_TRIAL):
+            time.sleep(WINDOW_S / _CHECKS_PER_TRIAL)
+            if self._store.received > goal:
+                return True
         self._sources.use(source)
         time.sleep(self._pause)
         self._pause *= 2

@@ -87,7 +87,8 @@ def read_excluded_hosts(cluster: Cluster) -> Calls[list[HostImages]]:
 def _from_recording(cluster: Cluster, name: str, recording: Recording) -> HostImages:
     deployed = require(try_read("what is deployed", lambda: read_deployed(recording)))
     store = require(try_read("the image store", lambda: read_image_store(recording)))
-    runtime = deployed.state.runtime if deployed.state else "docker"
+    in_use = (runtime for runtime, images in store.engines.items() if images)
+    runtime = deployed.state.runtime if deployed.state else next(in_use, "docker")
     architecture = architecture_of(recording.output(manifest.MACHINE).strip())
     settings, images = cluster.inventory.hosts[name].settings, store.engines.get(runtime, ())
     mirror = cluster.inventory.settings.registry
