@@ -59,7 +59,7 @@ class ImageStore:
 
 def read_image_store(recording: Recording) -> ImageStore:
     built_for = read_images(recording)
-    docker = _rows(recording, manifest.DOCKER_IDS)
+    docker = _docker_rows(recording)
     podman = _rows(recording, manifest.PODMAN_IDS) or _podman_list(recording)
     return ImageStore(
         {"docker": _images(docker, built_for["docker"]), "podman": _images(podman, built_for["podman"])}
@@ -68,6 +68,14 @@ def read_image_store(recording: Recording) -> ImageStore:
 
 def _rows(recording: Recording, command: str) -> list[list[str]]:
     return [line.split() for line in (recording.try_output(command) or "").splitlines() if line.strip()]
+
+
+def _docker_rows(recording: Recording) -> list[list[str]]:
+    """With the containerd store, `image ls` gives an image one digest name, and `inspect` gives all."""
+    rows = _rows(recording, manifest.DOCKER_IDS)
+    ids = {name: image_id for image_id, *names in rows for name in names}
+    inspected = (names for _, *names in _rows(recording, manifest.DOCKER_IMAGES))
+    return rows + [[ids[name], *names] for names in inspected for name in names if name in ids]
 
 
 def _podman_list(recording: Recording) -> list[list[str]]:

@@ -147,6 +147,20 @@ def test_a_killed_job_fails_only_its_own_host_and_the_chain_closes_without_a_con
     assert_as_after_a_pull(site, name)
 
 
+def test_every_runtime_recovers_from_a_damaged_layer(site):
+    name, inventory = push(site, "damaged", new_layers(40_000_000))
+    flip = """for file in /proc/$(systemctl show -p MainPID --value 'k3stage-image-*')/fd/*; do
+        [ $(stat -Lc %s $file) -lt 40000000 ] || echo flipped | dd of=$file bs=1 seek=39000000 conv=notrunc
+    done"""
+    with limited("24mbit", site.cluster.hosts[0]), staging(site, inventory) as lines:
+        assert any(re.search(r"n4 [0-9.]+ MB of", line) for line in lines)
+        assert "records out" in site.cluster.run("n1", flip).stderr
+        said = "".join(lines)
+    assert "WARN n2 took layers from the registry: n1: it sent a damaged layer." in said
+    assert "pulled the image" not in said and site.registry.layers_sent() == [2]
+    assert_as_after_a_pull(site, name)
+
+
 def test_a_slow_host_is_routed_around(site):
     name, inventory = push(site, "slow", new_layers(60_000_000))
     with limited("4mbit", site.cluster.hosts[1]):  # which would take two minutes

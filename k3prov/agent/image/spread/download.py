@@ -92,7 +92,7 @@ class BlobDownload:
                     if not (count := body.readinto(self._buffer[:_REGISTRY_READ_BYTES])):
                         raise ConnectionError("it closed the connection")
                     self._append(REGISTRY, count)
-        except (OSError, HTTPException, ValueError, LookupError) as error:
+        except (OSError, HTTPException, ValueError, LookupError, TypeError, AttributeError) as error:
             # A download that advances is never given up.
             if self._blob.received > offset:
                 self._pauses = list(PAUSES_S)

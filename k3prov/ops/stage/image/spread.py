@@ -97,7 +97,7 @@ class SpreadPlanner:
                     jobs += yield from self._served_by(saver, image, [job], saved=True)
                 return jobs
         if holders:
-            why = "no host that has it can pass it to this image store"
+            why = "no host that has it can pass it on"
             self._errors.note(members[0].host, f"took the image from the registry: {why}")
         return []
 

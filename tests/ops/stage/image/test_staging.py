@@ -4,6 +4,7 @@ import pytest
 
 from k3prov.artifacts.image_names import KEEP_REPOSITORY, parse_name
 from k3prov.common.errors import InputError
+from k3prov.facts import manifest
 from k3prov.facts.pins import Pins, pins_file
 from k3prov.ops.stage.image import pending, pins_in_use, summary
 from k3prov.ops.stage.image.calls import ImageStagingError
@@ -58,6 +59,16 @@ def test_a_pruned_image_is_fetched_by_its_pin():
     assert pending(made.cluster()) and summary(made.cluster())["n2"] == {IMAGE: None}
     made.stage()
     assert made.did("poll") == ["n2"] and set(made.stores["n2"].values()) == {image_id("a")}
+
+
+def test_a_tagged_image_is_still_found_by_its_digest_in_the_containerd_store():
+    made = fleet()
+    made.stage()
+    tag = f"{KEEP_REPOSITORY}:{image_id('a')[7:]}"
+    made.hosts["n2"].answers(manifest.DOCKER_IDS, f"{digest('a')} {tag} {at('a', KEEP_REPOSITORY)}\n")
+    assert pending(made.cluster())
+    made.hosts["n2"].answers(manifest.DOCKER_IMAGES, f"amd64 {tag} {at('a', 'vllm/vllm-openai')}\n")
+    assert not pending(made.cluster())
 
 
 def test_a_router_of_another_architecture_gets_its_own_digest():
