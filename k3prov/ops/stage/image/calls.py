@@ -42,11 +42,20 @@ class HostErrors:
 
     warnings: list[str] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)  # by host
+    _notes: list[tuple[str, str]] = field(default_factory=list)
     _fatal: bool = False
 
     def add(self, host: HostImages, problem: str) -> None:
         self.failed.setdefault(host.name, problem)
         self._fatal |= host.required
+
+    def note(self, host: HostImages, text: str) -> None:
+        """Something that is no error, for `warn_of_notes`."""
+        self._notes.append((text, host.name))
+
+    def warn_of_notes(self) -> None:
+        self.warnings += [f"{listed(names)} {text}." for text, names in grouped(self._notes).items()]
+        self._notes.clear()
 
     def lines(self) -> list[str]:
         hosts = grouped((problem, host) for host, problem in self.failed.items())
@@ -78,7 +87,8 @@ def read_excluded_hosts(cluster: Cluster) -> Calls[list[HostImages]]:
 def _from_recording(cluster: Cluster, name: str, recording: Recording) -> HostImages:
     deployed = require(try_read("what is deployed", lambda: read_deployed(recording)))
     store = require(try_read("the image store", lambda: read_image_store(recording)))
-    runtime = deployed.state.runtime if deployed.state else "docker"
+    in_use = (runtime for runtime, images in store.engines.items() if images)
+    runtime = deployed.state.runtime if deployed.state else next(in_use, "docker")
     architecture = architecture_of(recording.output(manifest.MACHINE).strip())
     settings, images = cluster.inventory.hosts[name].settings, store.engines.get(runtime, ())
     mirror = cluster.inventory.settings.registry
