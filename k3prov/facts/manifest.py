@@ -43,6 +43,16 @@ DROP_INS = _script(
     'for file in $root/systemd/$folder/k3prov-*.service.d/*.conf; do [ ! -e "$file" ] || echo "$file"; '
     "done; done; done",
 )
+# The time of the running launch's first line, and then its lines with timings. The read ends where the engine
+# begins to serve, since months of requests may follow.
+LAUNCH_LOG = _script(
+    "journalctl",
+    f"""id=$(systemctl show --property=InvocationID --value {paths.unit("vllm")}); [ -n "$id" ] || exit 0
+timeout 10 journalctl --all --quiet --no-pager --no-hostname --output short-monotonic \\
+  INVOCATION_ID="$id" + _SYSTEMD_INVOCATION_ID="$id" | sed -n -E -e "1{{s/].*/]/p;d}}" \\
+  -e "/(loading|weights|compile|together|model[)]) took |(capturing|warmup) finished in /p" \\
+  -e "/Application startup complete|is ready to accept requests|HTTP.1.[01]. 200/q" -e 200000q""",
+)
 IMEX_UNIT = "systemctl is-active nvidia-imex.service"
 # The cache may not exist yet. df answers for those of these that do, the nearest first.
 CACHE_SPACE = f"df -P -B1 {paths.HF_CACHE}/hub {paths.HF_CACHE} /root/.cache /root"

@@ -10,6 +10,7 @@ from k3prov.facts.answer import METRICS, PROGRESS, REPLY, WAITING, Answer, read_
 from k3prov.facts.deployed import Deployed, read_deployed
 from k3prov.facts.journal import LogLine, read_journal
 from k3prov.facts.key_usage import KeyUsage
+from k3prov.facts.launch_times import LaunchLog, read_launch_log
 from k3prov.facts.manifest import Manifest
 from k3prov.facts.recording import ReadError, Recording, Unavailable
 from k3prov.facts.system import read_system
@@ -79,6 +80,7 @@ class Observation:
     uptime_s: float | None = None  # the host's; only status reads this and the following
     facts: Facts | None = None  # those that a plan needs
     key_usage: KeyUsage | None = None
+    launch_log: LaunchLog | None = None
 
 
 def observe(
@@ -102,6 +104,15 @@ def observe(
         return error.unavailable
 
 
+def observe_launch(remote: RemoteHost) -> LaunchLog | None:
+    """Read the timings of a host's running launch."""
+    request = ProbeRequest((), (manifest.UNITS, manifest.LAUNCH_LOG))
+    try:
+        return parse_observation(remote, remote.read(request), request, log_lines=0).launch_log
+    except ReadError:
+        return None
+
+
 def parse_observation(
     remote: RemoteHost,
     recording: Recording,
@@ -122,7 +133,11 @@ def parse_observation(
                 answers[name] = replace(answer, text=redact(answer.text, remote.secrets))
     names = (*paths.SERVICES, *deployed.units) if journals is None else journals
     logs = {name: _log(recording, name, log_lines, remote.secrets) for name in names if log_lines}
-    return Observation(deployed, read_system(recording).user_id == "0", logs, answers)
+    is_root, launch_log = (
+        read_system(recording).user_id == "0",
+        read_launch_log(recording, deployed.unit("vllm")),
+    )
+    return Observation(deployed, is_root, logs, answers, launch_log=launch_log)
 
 
 def _log(

@@ -10,6 +10,7 @@ from k3prov.checks.host import ssh_command
 from k3prov.common import paths
 from k3prov.common.findings import Finding
 from k3prov.common.text import count, engine_title, listed, paragraphs, table
+from k3prov.facts.launch_times import LaunchLog
 from k3prov.facts.observe import PROMPT
 from k3prov.inventory.secrets import API_KEY
 from k3prov.ops.deploy.diff import HostDiff
@@ -20,6 +21,7 @@ from k3prov.plan.cluster import Cluster, changes_front
 from k3prov.report import DONE, FAILED, Report, change
 from k3prov.report.endpoint import load_balancer, load_balancer_text
 from k3prov.report.findings import RECORDED, findings_text
+from k3prov.report.launch_times import launch_times_text, times_by_engine
 from k3prov.report.maintenance import maintenance_lines
 from k3prov.report.summary import summary
 
@@ -43,12 +45,13 @@ def apply_report(
     drained: Mapping[str, DrainResult] | None = None,
     remarks: Sequence[str | None] = (),
     dry_run: bool | None = None,
+    launch_logs: Mapping[str, LaunchLog | None] | None = None,
 ) -> Report:
     """`answers` are by host. By default a run with none is a dry run, or the hosts are recorded."""
     plan = cluster.planned()[1]
     actions = {host: _actions(cluster, host, diff) for host, diff in rollout.diffs.items()}
     answer = answers.get(plan.endpoint_host, next(iter(answers.values()), None))
-    changing = len(rollout.changed_hosts)
+    changing, times = len(rollout.changed_hosts), times_by_engine(plan, launch_logs or {})
     done = answer is not None if dry_run is None else not dry_run
     if done and answer is None:
         headline = outcome = "No engine is serving."
@@ -77,6 +80,7 @@ def apply_report(
     text = paragraphs(
         summary(plan),
         _table(cluster, actions, done),
+        launch_times_text(times),
         change.diff_text(current_state(cluster).hosts, rollout) if diff else None,
         change.dropped_requests_text(drained or {}),
         findings_text(findings),
@@ -101,6 +105,7 @@ def apply_report(
         "hosts": {host: {"services": services} for host, services in actions.items()},
         "interrupts": rollout.interrupts,
         "engines": change.launched_engines(rollout),
+        "launch_times": {name: asdict(each) for name, each in times.items()},
         "held": rollout.held,
         "cut_off": rollout.cut_off,
         "last_engines": rollout.last_engines,

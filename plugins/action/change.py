@@ -9,7 +9,7 @@ from ..plugin_utils.remote import Remote
 from ..plugin_utils.rollout import StepAction, load_state, updating_state
 
 # isort: split
-from k3prov.facts.observe import observe
+from k3prov.facts.observe import observe, observe_launch
 from k3prov.facts.recording import ReadError, Unavailable
 from k3prov.ops.deploy.rollback import HostSnapshot, SavedRevision
 from k3prov.ops.deploy.rollout_state import RolloutState
@@ -61,7 +61,9 @@ class ActionModule(StepAction):
             result["changed"] = step in ("write", "start", "stop", "remove") or (
                 step == "mark" and bool(state.rollout.record_changes)
             )
+        logs = {host: observe_launch(Remote(self, host))} if state.needs_launch_log(step, host) else {}
         with updating_state() as state:
+            state.launch_logs |= logs
             state.started_at = began if phase == "engines" else state.started_at
             failure = state.record(step, host, result)
         return (

@@ -52,6 +52,7 @@ class ReportingAction(RolloutAction):
             diff=diff,
             unstaged=state.unstaged,
             drained=state.drained,
+            launch_logs=state.launch_logs,
             remarks=[*state.failed_spares.values(), self._write_prometheus_files()],
         )
 

@@ -15,6 +15,7 @@ from k3prov.facts import cluster_record
 from k3prov.facts.change_log import DONE, FAILED, ROLLED_BACK, STARTED, ChangeEvent
 from k3prov.facts.cluster_record import Maintenance
 from k3prov.facts.deployed import Deployed
+from k3prov.facts.launch_times import LaunchLog
 from k3prov.facts.recording import Unavailable
 from k3prov.inventory.model import Inventory
 from k3prov.inventory.settings import Options
@@ -63,6 +64,7 @@ class RolloutState:
     monitor: LaunchMonitor | None = None
     started_at: float = field(default_factory=time.time)  # reset when the engines start
     answers: dict[str, str] = field(default_factory=dict)  # by host, to the test prompt
+    launch_logs: dict[str, LaunchLog | None] = field(default_factory=dict)  # by host whose engine it started
     drained: dict[str, DrainResult] = field(default_factory=dict)
     guard: GuardProgress = field(default_factory=GuardProgress)  # of the current batch
     failures: dict[str, Failure] = field(default_factory=dict)  # by host; cleared when a rollback starts
@@ -299,6 +301,11 @@ class RolloutState:
         state = self.hosts[host].state
         files = (self.hosts[router].files for router in self._current.routing)
         return state is not None and any(state.address in routers.prefill_addresses(f) for f in files)
+
+    def needs_launch_log(self, step: str, host: str) -> bool:
+        """When a batch is saved, all its ranks have logged their timings. The wait may have ended sooner."""
+        is_applied = step == "save" and self.goal == "present" and not self.undo
+        return is_applied and "vllm" in self._current.diffs[host].start
 
     def secrets_to_send(self, host: str) -> tuple[str, ...]:
         """The paths, for the step `write`. In a rollback the host restores them from its own copy."""

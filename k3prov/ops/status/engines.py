@@ -11,6 +11,7 @@ from k3prov.facts.answer import Load
 from k3prov.facts.cluster_record import ClusterRecord, DrainMark
 from k3prov.facts.deployed import Deployed
 from k3prov.facts.history import is_confirmed, read_history
+from k3prov.facts.launch_times import LaunchTimes, launch_times
 from k3prov.facts.observe import Observation
 from k3prov.facts.recovery import Recovery, recovery_of
 from k3prov.facts.state import DeploymentRecord
@@ -44,6 +45,7 @@ class EngineStatus:
     recovery: Recovery | None
     launch: EngineLaunch = field(default_factory=EngineLaunch)
     drained: DrainMark | None = None
+    launch_times: LaunchTimes | None = None
 
     @property
     def error_rate(self) -> float | None:
@@ -124,6 +126,7 @@ def _engine(
     differing = tuple(host for host in hosts if drift.hosts.get(host) or host in drift.drop_ins)
     known = differing or all(drift.hosts.get(host) is not None for host in hosts)
     answers = [member.answers.get("vllm") for member in members]
+    logs = [member.launch_log for member in members]
     return EngineStatus(
         state=state,
         hosts=hosts,
@@ -132,6 +135,7 @@ def _engine(
         drift=differing if known else None,
         recovery=recovery,
         launch=_launch(members[0].deployed) if members else EngineLaunch(),
+        launch_times=launch_times(logs) if len(logs) == len(hosts) else None,
     )
 
 

@@ -25,6 +25,7 @@ def status_request(model: str, model_path: str | None) -> ProbeRequest:
     needed = manifest.full_manifest(model, model_path) if model else manifest.DEPLOYED
     commands = tuple(command for command in needed.commands if command not in FOR_CHECKS)
     files = (*needed.files, UPTIME, paths.KEY_USAGE)
+    commands += (manifest.LAUNCH_LOG,)
     return ProbeRequest(files, commands, servers=SERVERS, wait_if_busy=False, log_lines=LOG_LINES)
 
 
