@@ -20,6 +20,7 @@ _STAGES = {
     "k3prov.cluster.rolling": "Prepare",
     "k3prov.cluster.image": "Image",
     "k3prov.cluster.weights": "Weights",
+    "k3prov.cluster.compile_cache": "Caches",
     "k3prov.cluster.prune": "Prune",
     "k3prov.cluster.rollout": "Units",
     "k3prov.cluster.devices": "Devices",

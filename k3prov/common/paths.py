@@ -21,6 +21,8 @@ KEY_USAGE = f"{STATE_DIR}/gateway/usage.json"  # it names the keys' owners, so n
 # Both are lines of JSON, as agent/events.py writes them. They name people, so no recording has them.
 CHANGE_LOG = f"{STATE_DIR}/history/changes.jsonl"
 RESTART_LOG = f"{STATE_DIR}/history/restarts.jsonl"
+COMPILE_CACHE = "/var/cache/k3prov"
+COMPILE_CACHE_RECORD = f"{STATE_DIR}/compile-caches.json"
 RUN_DIR = "/run/k3prov"
 UNITS = "/etc/systemd/system"
 EVICT_PROGRAM = f"{CONFIG}/vllm.d/evict_page_cache.py"  # it runs before a start, so no change needs a restart

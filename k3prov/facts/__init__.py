@@ -10,6 +10,7 @@ from k3prov.facts.answer import Answer
 from k3prov.facts.cdi import Cdi, read_cdi
 from k3prov.facts.clock import Clock, read_clock
 from k3prov.facts.cloud import read_cloud
+from k3prov.facts.compile_cache import CompileCache, read_compile_cache
 from k3prov.facts.daemons import Daemon, FabricManager, read_daemons, read_fabric_manager
 from k3prov.facts.deployed import Deployed, read_deployed, read_deployment_pids
 from k3prov.facts.firewall import Firewall, read_firewall, read_site_tables
@@ -84,6 +85,7 @@ class Facts:
     port_naming: PortNaming = field(default_factory=PortNaming)
     keepalived: str | Unavailable = _NOT_READ  # its version
     site_tables: tuple[Ruleset, ...] | Unavailable = _NOT_READ
+    compile_cache: CompileCache = field(default_factory=CompileCache)
 
 
 def read_facts(recording: Recording, model: str, model_path: str | None) -> Facts:
@@ -95,6 +97,7 @@ def read_facts(recording: Recording, model: str, model_path: str | None) -> Fact
         rdma=try_read("the RDMA ports", lambda: read_rdma(recording)),
         port_naming=read_port_naming(recording),
         cloud=read_cloud(recording),
+        compile_cache=read_compile_cache(recording),
         nccl=read_nccl(recording),
         network=try_read("ip's output", lambda: read_network(recording)),
         listeners=try_read("ss's output", lambda: read_listeners(recording)),

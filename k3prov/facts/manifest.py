@@ -57,6 +57,8 @@ IMEX_UNIT = "systemctl is-active nvidia-imex.service"
 # The cache may not exist yet. df answers for those of these that do, the nearest first.
 CACHE_SPACE = f"df -P -B1 {paths.HF_CACHE}/hub {paths.HF_CACHE} /root/.cache /root"
 CACHE_USE = f"du -b -d 1 {paths.HF_CACHE}/hub"
+# A dot if the compile caches have any file.
+COMPILE_CACHE = f"find -H {paths.COMPILE_CACHE} -name .incoming -prune -o -type f -printf . -quit"
 # For each staged revision, the digest of its files' sizes and mtimes. This opens none of them.
 WEIGHT_STATES = _script(
     "stat",
@@ -313,7 +315,7 @@ _FILES = (
     *(f"{folder}/*.{ending}" for folder in CDI_FOLDERS for ending in ("yaml", "json")),
 )
 _COMMANDS = (
-    NCCL_FILES,
+    *(NCCL_FILES, COMPILE_CACHE),
     *(NVIDIA_SMI, IMEX_UNIT, AMD_SMI_VERSION, MACHINE),
     *(ADDRESSES, ROUTES, ROUTES_V6, LISTENERS),
     *(DOCKER_CLIENT, DOCKER_INFO, DOCKER_CDI, PODMAN, NVIDIA_HOOK, CDI_PATHS),

@@ -135,6 +135,8 @@ class WeightsSettings:
     """Files that a host downloads or copies at once. Default: half its cores, from 4 to 32."""
     stage_timeout: int = variable(86400, "cluster", values.integer(1, 7 * 86400))
     """Seconds after which a staging job is stopped."""
+    stage_compile_caches: bool = variable(True, "cluster", values.boolean)
+    """Whether a new host or a spare gets the compile caches of peers with the same GPUs, driver and image."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,7 +12,7 @@ from k3prov.plan.cluster import Cluster
 from k3prov.plan.configs import parse_json
 from k3prov.plan.model import Service
 
-COMPILE_CACHE = "/var/cache/k3prov"
+COMPILE_CACHE = paths.COMPILE_CACHE
 # vLLM keeps torch.compile's and DeepGEMM's output under its root. A mount on ~/.cache would hide files.
 _CACHES = {"VLLM_CACHE_ROOT": "vllm", "TRITON_CACHE_DIR": "triton", "CUDA_CACHE_PATH": "cuda"}
 _NVIDIA_CACHES = {"FLASHINFER_WORKSPACE_BASE": "flashinfer"}

@@ -16,7 +16,7 @@ from k3prov.ops.deploy.failure import locked_by
 from k3prov.ops.deploy.initial_state import init_from_hosts, init_from_plan, init_teardown
 from k3prov.ops.deploy.rollback import RefusedError
 from k3prov.ops.deploy.rollout_state import Goal, RolloutState
-from k3prov.ops.stage import image, weights
+from k3prov.ops.stage import compile_cache, image, weights
 from k3prov.ops.stage.image.devices import hosts_to_check
 from k3prov.render.files import host_files
 from k3prov.report import failure_report
@@ -63,6 +63,8 @@ class ActionModule(ReportingAction):
             return self.send_report(
                 failure_report(f"{message}\nAdd the tag stage, or run `k3prov stage` first.")
             )
+        if goal == "present" and "stage" in allowed and self.changes_hosts:
+            self._plan_cache_copies(state, staged)
         save_state(state)
         return self._result(state, staged)
 
@@ -82,9 +84,15 @@ class ActionModule(ReportingAction):
             image.pending(cluster) or weights.pending(cluster)
         )
 
+    def _plan_cache_copies(self, state: RolloutState, staged: bool) -> None:
+        """The caches are optional, so they never make an apply that would be idle fail on another's lock."""
+        if self.inventory.settings.stage_compile_caches and not state.locked_by:
+            state.caches_due = not staged and compile_cache.is_due(self.cluster, state.rollout.starting)
+            state.fills_spares = bool(state.rollout.batches and set(state.spares) & state.hosts.keys())
+
     def _device_checks(self, state: RolloutState) -> list[str]:
-        starting = [host for host, diff in state.rollout.diffs.items() if "vllm" in diff.start]
-        return hosts_to_check(self.cluster, starting) if state.goal == "present" and not state.idle else []
+        is_needed = state.goal == "present" and not state.idle
+        return hosts_to_check(self.cluster, state.rollout.starting) if is_needed else []
 
     def _result(self, state: RolloutState, staged: bool) -> Result:
         changing = len(state.rollout.changed_hosts)
@@ -92,7 +100,7 @@ class ActionModule(ReportingAction):
             "msg": f"{count(changing, 'host')} {'to' if self.changes_hosts else 'would'} change",
             "changed": state.rollout.changes and self._task.check_mode,
             "idle": state.idle,
-            "unstaged": state.unstaged,
+            "unstaged": state.unstaged or state.caches_due,
             "hosts": list(state.hosts),
             "relaunched": state.rollout.relaunched,
             "device_checks": self._device_checks(state),

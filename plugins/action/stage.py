@@ -5,12 +5,14 @@ from dataclasses import replace
 from typing import Any, ClassVar
 
 from ..plugin_utils.action import Action, Result
+from ..plugin_utils.compile_cache import cache_results
 
 # isort: split
 from k3prov.checks import reachability
 from k3prov.common.codec import decode
-from k3prov.ops.stage import blocking_findings, image, weights
+from k3prov.ops.stage import blocking_findings, compile_cache, image, weights
 from k3prov.ops.stage.weights.coordinator import WeightsOutcome
+from k3prov.report.compile_cache import with_compile_caches
 from k3prov.report.stage import blocked_report, stage_report
 
 
@@ -26,10 +28,12 @@ class ActionModule(Action):
         if arguments["step"] == "report":
             outcome = decode(arguments["outcome"]) if arguments["outcome"] else WeightsOutcome()
             outcome = replace(outcome, changed=outcome.changed or arguments["changed"])
-            return self.send_report(stage_report(cluster, outcome, not self.changes_hosts))
+            report = stage_report(cluster, outcome, not self.changes_hosts)
+            return self.send_report(with_compile_caches(report, cache_results(self.vars)))
         if arguments["step"] == "check":
             # The hosts that answer are staged, and the report names the others.
             if findings := blocking_findings(cluster) if cluster.facts else list(reachability(cluster)):
                 return self.send_report(blocked_report(findings))
             cluster.planned()
-        return {"image": image.pending(cluster), "weights": weights.pending(cluster)}
+        caches = self.changes_hosts and compile_cache.pending(cluster)
+        return {"image": image.pending(cluster), "weights": weights.pending(cluster), "caches": caches}

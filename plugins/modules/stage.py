@@ -4,7 +4,8 @@ DOCUMENTATION = r"""
 module: stage
 short_description: Say what there is to stage, or report what each host has
 description:
-  - Works from the probe's facts alone, and returns whether C(image) and C(weights) have anything to do.
+  - Works from the probe's facts alone, and returns whether there is any C(image), C(weights) or C(caches)
+    to stage.
 options:
   step:
     description:

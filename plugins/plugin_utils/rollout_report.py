@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from .compile_cache import cache_results
 from .rollout import RolloutAction, load_state
 
 # isort: split
@@ -15,6 +16,7 @@ from k3prov.render.prometheus import prometheus_files, prometheus_folder
 from k3prov.report import Report
 from k3prov.report.apply import apply_report
 from k3prov.report.change import FailedRollout, change_report, dropped_requests_text, failed_report
+from k3prov.report.compile_cache import with_compile_caches
 from k3prov.report.down import down_report
 from k3prov.report.maintenance import drain_report
 
@@ -42,7 +44,7 @@ class ReportingAction(RolloutAction):
             return change_report(
                 goal, inventory, rollout, self.changes_hosts, before, state.drained, unread, changes
             )
-        return apply_report(
+        report = apply_report(
             self.cluster,
             rollout,
             [Finding(**finding) for finding in self.vars["_preflight_verdict"]["findings"]],
@@ -55,6 +57,7 @@ class ReportingAction(RolloutAction):
             launch_logs=state.launch_logs,
             remarks=[*state.failed_spares.values(), self._write_prometheus_files()],
         )
+        return with_compile_caches(report, cache_results(self.vars))
 
     def _write_prometheus_files(self) -> str | None:
         """A folder that cannot be written is no reason to call a launch failed."""

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+from ..compile_cache.layout import INCOMING
 from ..text import listed
 from ..weights.mounts import host_mounts
 from ..weights.progress import bytes_under
@@ -20,11 +21,12 @@ _DRAFTS = ".*.draft"
 # What k3prov writes in each folder. Anything else there is the user's. The state is last, so that a purge
 # that fails earlier can be run again.
 OWN_FILES = {
-    COMPILE_CACHE: ("vllm", "triton", "cuda", "flashinfer"),
+    COMPILE_CACHE: ("vllm", "triton", "cuda", "flashinfer", INCOMING),
     "etc/k3prov": (_DRAFTS, f"*.d/{_DRAFTS}", f"private/{_DRAFTS}"),
     "var/log/k3prov": ("[0-9]*T*Z.log", ".[0-9]*T*Z.log.*"),
     "run/k3prov": ("*",),
     "run/k3prov-load": ("*",),
+    "run/k3stage-caches.json": (),
     "run/k3stage-image": ("*",),
     "run/k3stage-weights.json": (),
     STATE: (

@@ -47,10 +47,14 @@ class Rollout:
         return tuple(batch.guard.last_engines[0] for batch in alone)
 
     @property
+    def starting(self) -> list[str]:
+        """The hosts that start vLLM."""
+        return [host for host, diff in self.diffs.items() if "vllm" in diff.start]
+
+    @property
     def relaunched(self) -> list[str]:
-        """The hosts that start vLLM, if the rollout interrupts anything."""
-        interrupting = any(batch.interrupts for batch in self.batches)
-        return [host for host, diff in self.diffs.items() if interrupting and "vllm" in diff.start]
+        """Those hosts, if the rollout interrupts anything."""
+        return self.starting if any(batch.interrupts for batch in self.batches) else []
 
 
 def build_rollout(current: CurrentState, requested: RequestedChange, *, together: bool = False) -> Rollout:

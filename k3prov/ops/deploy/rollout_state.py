@@ -48,6 +48,8 @@ class RolloutState:
     spares: tuple[str, ...] = ()
     dry_run: bool = False
     unstaged: bool = False  # an image or the weights must be staged first
+    caches_due: bool = False  # compile caches are to be copied first
+    fills_spares: bool = False  # with the compile caches, after the last batch
     old_pins: dict[str, str] = field(default_factory=dict)  # to write back if the launch is refused
     maintenance: Maintenance = field(default_factory=Maintenance)
     command: str = "apply"
@@ -84,7 +86,8 @@ class RolloutState:
     @property
     def idle(self) -> bool:
         """No host will be changed: nothing differs, or this is a dry run."""
-        return self.dry_run or not (self.rollout.batches or self.rollout.record_changes or self.unstaged)
+        stages = self.unstaged or self.caches_due
+        return self.dry_run or not (self.rollout.batches or self.rollout.record_changes or stages)
 
     @property
     def is_for_capacity(self) -> bool:
@@ -160,7 +163,8 @@ class RolloutState:
         undo = self.plan_undo() if self.progress == "reading revisions" else None
         self.progress = "done"
         if undo is None:
-            return unlock
+            spares = self.spares if self.fills_spares and not self.failures else ()
+            return [*unlock, *sequence.step("caches", "Copy the compile caches to the spares", spares)]
         steps = (step for batch in undo.batches for step in sequence.batch_steps(batch))
         return [*sequence.begin_rollback_step(undo, self.readable), *steps, *unlock]
 

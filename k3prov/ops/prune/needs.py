@@ -60,6 +60,9 @@ class Needs:
         self._models = {
             model.id for host in cluster.inventory.gpu_hosts for model in models_of(cluster, host)
         }
+        is_deployed = any(each.launch.source == DEPLOYED and each.launch.service == "vllm" for each in stored)
+        copies_caches = is_deployed and cluster.inventory.settings.stage_compile_caches
+        self._cache_receivers = cluster.inventory.gpu_hosts if copies_caches else ()
 
     def reason_to_keep(self, host: str, item: HeldItem) -> str | None:
         if item.kind == DOWNLOAD:
@@ -68,6 +71,8 @@ class Needs:
             # A compile cache fills itself, so the plan alone does not need it.
             if each.needs(item, host) and not (item.kind == CACHE and each.launch.source == _PLANNED):
                 return _REASONS[each.launch.source]
+        if item.kind == CACHE and host in self._cache_receivers:
+            return "the next stage would copy it from a peer again"
         if item.kind == WEIGHTS and any(each.loads_by_name(item.model) for each in self._launches):
             return "a launch or the inventory names this model, and no staged commit"
         return None

@@ -16,6 +16,7 @@ FOR_CHECKS = frozenset(
         *(manifest.AMD_METRICS, manifest.AMD_BAD_PAGES, manifest.KERNEL_RING, manifest.KERNEL_JOURNAL),
         *(manifest.CACHE_USE, manifest.SHM_SPACE, manifest.CLOCK, manifest.RESOLVE_HOSTNAME),
         *(manifest.LISTENERS, manifest.PROCESSES, manifest.PODMAN_PIDS, manifest.KEEPALIVED),
+        manifest.COMPILE_CACHE,
     )
 )
 

@@ -212,6 +212,11 @@ argument_specs:
           description: Seconds after which a staging job is stopped. Integer from 1 to 604800. The same on all hosts.
           type: raw
           default: 86400
+        k3prov_stage_compile_caches:
+          description: Whether a new host or a spare gets the compile caches of peers with the same GPUs, driver
+            and image. Boolean. The same on all hosts.
+          type: raw
+          default: true
         k3prov_registry:
           description: A mirror that replaces Docker Hub. An image that names another registry is not affected.
             Registry. The same on all hosts.

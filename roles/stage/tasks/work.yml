@@ -21,3 +21,7 @@
     _stage_running: true
     weights_defer: "{{ stage_alone | default(false) }}"
   when: _stage_pending.weights
+
+- name: Stage the compile caches
+  ansible.builtin.include_tasks: compile_cache.yml
+  when: _stage_pending.caches

@@ -1,0 +1,1 @@
+"""Copies compile caches from host to host."""
