@@ -63,7 +63,12 @@ def test_the_watchdogs_modules_can_share_one_folder():
 
 
 @pytest.mark.parametrize(
-    ("module", "entry"), [("host_weights", "weights.job"), ("host_image", "image.fetch")]
+    ("module", "entry"),
+    [
+        ("host_weights", "weights.job"),
+        ("host_image", "image.fetch"),
+        ("host_compile_cache", "compile_cache.job"),
+    ],
 )
 def test_ansible_ships_the_job_with_the_module_that_starts_it(module, entry, tmp_path):
     env = {"ANSIBLE_KEEP_REMOTE_FILES": "1", "ANSIBLE_REMOTE_TMP": str(tmp_path), "ANSIBLE_PIPELINING": "0"}

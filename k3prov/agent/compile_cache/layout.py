@@ -13,6 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 
 INCOMING = ".incoming"
+COPY_RECORD = "compile-caches.json"  # among the state files of a host that has fetched any
 _NAME = "[^/]+"
 _FLASHINFER = r"flashinfer/\.cache/flashinfer"
 _FOLDERS = (

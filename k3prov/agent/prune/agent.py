@@ -11,6 +11,7 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
+from ..compile_cache.layout import COPY_RECORD
 from ..image.pulled import PulledImages
 from ..process import CommandError, output, run, which
 from ..weights.base import HostPaths, Json, StageError, error_message, read_json, short_hash, weights_mutex
@@ -98,10 +99,11 @@ class PruneAgent:
         pins = {path.stem: path.read_text(errors="replace") for path in sorted(state.glob("*-pins.json"))}
         lock = read_json(state / "lock.json")
         is_locked = isinstance(lock.get("until"), (int, float)) and lock["until"] > time.time()
+        copied = {COPY_RECORD: ""} if (state / COPY_RECORD).exists() else {}
         jobs = ("systemctl", "list-units", "--plain", "--no-legend", "--state=active,activating", "k3stage-*")
         return {
             "launches": launches,
-            "state_files": pins | ({"lock": json.dumps(lock)} if is_locked else {}),
+            "state_files": pins | copied | ({"lock": json.dumps(lock)} if is_locked else {}),
             "staging": bool(output(*jobs).strip()),
             "digest": short_hash(launches, pins),
         }

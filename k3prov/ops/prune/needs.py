@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from k3prov.agent.compile_cache.layout import COPY_RECORD
 from k3prov.agent.prune.item import CACHE, DOWNLOAD, IMAGE, WEIGHTS, HeldItem
 from k3prov.agent.prune.launches import DEPLOYED, SAVED, LaunchText
 from k3prov.artifacts.image_names import parse_name
@@ -62,7 +63,8 @@ class Needs:
         }
         is_deployed = any(each.launch.source == DEPLOYED and each.launch.service == "vllm" for each in stored)
         copies_caches = is_deployed and cluster.inventory.settings.stage_compile_caches
-        self._cache_receivers = cluster.inventory.gpu_hosts if copies_caches else ()
+        receivers = {host for host, held in hosts.items() if COPY_RECORD in held.state_files}
+        self._cache_receivers = receivers & set(cluster.inventory.gpu_hosts if copies_caches else ())
 
     def reason_to_keep(self, host: str, item: HeldItem) -> str | None:
         if item.kind == DOWNLOAD:
@@ -72,7 +74,7 @@ class Needs:
             if each.needs(item, host) and not (item.kind == CACHE and each.launch.source == _PLANNED):
                 return _REASONS[each.launch.source]
         if item.kind == CACHE and host in self._cache_receivers:
-            return "the next stage would copy it from a peer again"
+            return "it was copied from a peer for this host's launch"
         if item.kind == WEIGHTS and any(each.loads_by_name(item.model) for each in self._launches):
             return "a launch or the inventory names this model, and no staged commit"
         return None

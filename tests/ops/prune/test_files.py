@@ -199,6 +199,8 @@ def test_a_purge_leaves_the_weights_and_the_users_files_even_inside_its_folders(
         "var/log/k3prov/20260101T000000Z.log",
         "run/k3stage-weights.json",
         "run/k3stage-image/a/state.json",
+        "run/k3stage-caches.json",
+        "var/cache/k3prov/.incoming/a/b",
     )
     for name in (*(f"var/lib/k3prov/{name}" for name in state), *others, "var/cache/k3prov/vllm/a/b"):
         host.write(name)

@@ -95,6 +95,16 @@ def test_with_nothing_deployed_the_pins_of_the_inventorys_names_stay():
     ]
 
 
+@pytest.mark.parametrize(
+    ("source", "settings", "is_kept"),
+    [("deployed", {}, True), ("saved", {}, False), ("deployed", {"stage_compile_caches": False}, False)],
+)
+def test_a_spare_keeps_a_peers_compile_cache_while_an_engine_is_deployed(source, settings, is_kept):
+    spare = holding(CACHE, **{"compile-caches.json": ""})
+    (reason,) = reasons(select(holding(launches=[launch(source, C, 3)]), spare, **settings))
+    assert ("copied from a peer" in (reason or "")) == is_kept
+
+
 def test_a_host_with_a_saved_launch_keeps_its_compile_cache():
     assert reasons(select(holding(), holding(CACHE, launches=[launch("saved", C, 3)]))) == [SAVED]
 

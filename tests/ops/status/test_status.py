@@ -203,3 +203,12 @@ def test_the_command_works_with_a_broken_recipe_and_a_dead_host(hosts, tmp_path)
     }
     assert document["engines"]["engine-2"]["state"] == "unreachable"
     assert "broken.yaml" in document["drift"]["unknown"]
+
+
+def test_an_engine_has_launch_times_only_if_all_its_hosts_do(hosts):
+    log = "[0.1]\n[9.0] Loading weights took {} seconds\n[30.0] init engine (profile) took 4.0 s"
+    for name, seconds in (("n1", 5), ("n2", 8), ("n3", 5)):
+        hosts[name].answers(manifest.LAUNCH_LOG, log.format(seconds))
+    engines = status(hosts).document["engines"]
+    times = {"total_s": 30, "loading_s": 8, "compiling_s": None, "graphs_s": None, "warmup_s": 4}
+    assert engines["engine-1"]["launch_times"] == times and "launch_times" not in engines["engine-2"]
