@@ -63,7 +63,7 @@ def fetch(job: CacheJob, status_file: Path) -> None:
         if receiver.copied_bytes:
             status.copied[source] = receiver.copied_bytes
     # Also after an error, or a blocked port would keep every later apply from being idle.
-    is_filled = any(path.is_file() for path in Path(job.folder).rglob("*"))
+    is_filled = any(path.is_file() and not path.is_symlink() for path in Path(job.folder).rglob("*"))
     try:
         write_atomic(Path(job.record), json.dumps({"format": 1, "key": job.key, "filled": is_filled}) + "\n")
     except OSError as error:

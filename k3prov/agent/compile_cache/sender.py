@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import threading
 import time
 from pathlib import Path
 
@@ -18,11 +19,14 @@ _ENTRIES_PER_MESSAGE = 1000
 class CacheSender:
     def __init__(self, root: Path, quiet_s: float = QUIET_S) -> None:
         self._root, self._quiet_s = root.resolve(), quiet_s
+        self._entries: dict[str, Files] | None = None  # listed once, for all peers
+        self._listing = threading.Lock()
 
     def serve(self, channel: Channel) -> None:
         """Lists the entries, and sends each that the peer then names, until it closes the connection."""
         channel.receive()  # the connector's trial connections send nothing
-        entries = self._quiet_entries()
+        with self._listing:
+            entries = self._entries = self._entries or self._quiet_entries()
         sizes = [(entry, sum(each.st_size for each in files.values())) for entry, files in entries.items()]
         for start in range(0, len(sizes), _ENTRIES_PER_MESSAGE):
             channel.send({"entries": sizes[start : start + _ENTRIES_PER_MESSAGE]})

@@ -199,6 +199,7 @@ def test_after_the_first_launch_its_hosts_are_read_again(hosts):
     pin(bare, 1)
     assert copied(hosts, cluster(bare)) == ({}, [])
     assert copied(hosts, cluster(bare), changed=ENGINES)[0] == {"n5": CacheResult(2000, ("n1", "n2"))}
+    assert copied(hosts, cluster(hosts), changed=["n1", "n2"])[0]["n5"].copied_from == ("n1", "n2")
 
 
 @pytest.mark.parametrize(

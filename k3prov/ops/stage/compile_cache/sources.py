@@ -24,14 +24,17 @@ def with_sources_read(cluster: Cluster, changed: Collection[str]) -> Calls[Clust
         if host in cluster.facts or host in cluster.unreachable or host not in cluster.engines:
             continue
         position = position_of(cluster, host)
-        if reads[position] < _READS_PER_POSITION and _lacks_source(cluster, position):
+        if reads[position] < _READS_PER_POSITION and _could_be_chosen(cluster, host, position):
             reads[position] += 1
             cluster = yield from _with_host(cluster, host)
     return cluster
 
 
-def _lacks_source(cluster: Cluster, position: Position) -> bool:
-    return len(receivers(cluster)) > sum(position in copy.sources for copy in planned_copies(cluster))
+def _could_be_chosen(cluster: Cluster, host: str, position: Position) -> bool:
+    """The first host that fits is the source. The next apply must choose the same, or it would copy again."""
+    earlier = cluster.inventory.gpu_hosts[: cluster.inventory.gpu_hosts.index(host)]
+    served = sum(copy.sources.get(position) in earlier for copy in planned_copies(cluster))
+    return served < len(receivers(cluster))
 
 
 def _with_host(cluster: Cluster, host: str) -> Calls[Cluster]:
