@@ -82,7 +82,7 @@ def test_spares_and_new_hosts_get_every_ranks_caches_and_a_failure_stops_nothing
 
 
 @pytest.mark.skipif(not shutil.which("g++"), reason="vLLM's image borrows this machine's g++")
-def test_real_vllm_on_a_spare_loads_what_its_peer_compiled(tmp_path):
+def test_real_vllm_on_a_spare_builds_no_kernel_that_its_peer_has_built(tmp_path):
     recipe = yaml.safe_load(Path(lab.RECIPE).read_text())
     recipe["model"]["base_args"] = ["--max-model-len", "256", "--load-format", "dummy"]
     recipe["model"]["base_args"] += ["--hf-overrides", '{"num_hidden_layers":2}']
@@ -102,10 +102,10 @@ def test_real_vllm_on_a_spare_loads_what_its_peer_compiled(tmp_path):
             applied = k3prov_json("apply", "-i", inventory, "--yes", timeout=1500)
             (times,) = applied["launch_times"].values()
             print(host, times, applied["compile_caches"])
-            return times, cluster.run(host, "journalctl --unit k3prov-vllm --output cat").stdout
+            built = f"find {paths.COMPILE_CACHE} -name '*.so' -printf '%p %T@\\n' | sort"
+            return times, cluster.run(host, built).stdout
 
-        cold, log = launch("n1", "n2")
-        assert "saved AOT compiled function" in log
-        warm, log = launch("n2", "n1")
-        assert "Directly load AOT compilation" in log and "saved AOT compiled function" not in log
-        assert warm["warmup_s"] < cold["warmup_s"] < cold["total_s"]
+        cold, built_by_peer = launch("n1", "n2")
+        warm, on_spare = launch("n2", "n1")
+        assert on_spare == built_by_peer != ""
+        assert 0 < cold["warmup_s"] < cold["total_s"] and warm["graphs_s"] is None

@@ -184,8 +184,8 @@ def without(cluster, *names):
 
 
 def test_with_a_limit_only_the_peers_that_are_needed_are_read(hosts):
+    assert compile_cache.pending(without(cluster(machines("gb300", 5)), *ENGINES))  # before it has the pins
     limited = without(cluster(hosts), *ENGINES)
-    assert compile_cache.pending(limited)
     results, calls = copied(hosts, limited, lost=["n2 read"])
     assert results == {"n5": CacheResult(2000, ("n1", "n4"))}
     assert calls == [

@@ -2,14 +2,14 @@
 
 from collections.abc import Collection
 
-from k3prov.ops.stage.compile_cache.matching import planned_copies, receivers
+from k3prov.ops.stage.compile_cache.matching import planned_copies
 from k3prov.plan.cluster import Cluster
 
 
 def pending(cluster: Cluster) -> bool:
-    """Whether staging may find anything to copy. With --limit, the hosts that were not read may have some."""
+    """Whether there may be anything to copy. With --limit, the hosts that were not read have the answer."""
     unread = cluster.engines.keys() - cluster.facts.keys() - cluster.unreachable.keys()
-    return bool(receivers(cluster) if unread else planned_copies(cluster))
+    return cluster.inventory.settings.stage_compile_caches and bool(unread or planned_copies(cluster))
 
 
 def is_due(cluster: Cluster, starting: Collection[str]) -> bool:
