@@ -133,11 +133,8 @@ def parse_observation(
                 answers[name] = replace(answer, text=redact(answer.text, remote.secrets))
     names = (*paths.SERVICES, *deployed.units) if journals is None else journals
     logs = {name: _log(recording, name, log_lines, remote.secrets) for name in names if log_lines}
-    is_root, launch_log = (
-        read_system(recording).user_id == "0",
-        read_launch_log(recording, deployed.unit("vllm")),
-    )
-    return Observation(deployed, is_root, logs, answers, launch_log=launch_log)
+    launch_log = read_launch_log(recording, deployed.unit("vllm"))
+    return Observation(deployed, read_system(recording).user_id == "0", logs, answers, launch_log=launch_log)
 
 
 def _log(

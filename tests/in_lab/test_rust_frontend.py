@@ -7,7 +7,7 @@ and the follower has 1 and 2, which Python's frontend would call 0 and 1.
 from tests.in_lab.real_vllm import metrics, total, vllm_inventory
 from tests.in_lab.recovering import answers, eventually, note, reaches, run_of
 from tests.in_lab.support import booted
-from tests.support import k3prov, k3prov_json
+from tests.support import k3prov_json
 
 HYBRID = ["--data-parallel-hybrid-lb", "--data-parallel-size", "3"]
 ARGUMENTS = {"n1": HYBRID, "n2": [*HYBRID, "--data-parallel-size-local", "2"]}
@@ -33,7 +33,8 @@ def test_the_watchdog_leaves_it_alone_and_still_finds_a_frozen_follower(tmp_path
     with booted("docker", "podman", images=("vllm", "router")) as cluster:
         head, follower = hosts = cluster.hosts
         inventory = vllm_inventory(cluster, tmp_path, arguments=ARGUMENTS, **SETTINGS)
-        k3prov("apply", "-i", inventory, timeout=1500)
+        (times,) = k3prov_json("apply", "-i", inventory, timeout=1500)["launch_times"].values()
+        assert 0 < times["loading_s"] + times["warmup_s"] < times["total_s"]
         runs = [run_of(host) for host in hosts]
         for host in hosts:
             assert "vllm-rs" in host.run(f"ss -Hltnp sport = :{PORT}").stdout

@@ -46,10 +46,8 @@ def copy_caches(cluster: Cluster, changed: Collection[str] | None = None) -> Cal
 class _CopyRun:
     def __init__(self, cluster: Cluster, copies: Sequence[CacheCopy], in_play: Collection[str]) -> None:
         self._cluster, self._copies, self._in_play = cluster, copies, in_play
-        self._secret, self._seconds = (
-            secrets.token_hex(32),
-            min(cluster.inventory.settings.stage_timeout, _LIMIT_S),
-        )
+        self._secret = secrets.token_hex(32)
+        self._seconds = min(cluster.inventory.settings.stage_timeout, _LIMIT_S)
         self._addresses: dict[str, list[Address]] = {}
         self._statuses: dict[str, CacheJobStatus] = {}
 
@@ -98,9 +96,8 @@ class _CopyRun:
     def _start(self, host: str, **fetching: Any) -> Calls[None]:
         access = PeerAccess(host, self._cluster.inventory.settings.stage_port, self._secret, self._addresses)
         job = CacheJob(asdict(access), paths.COMPILE_CACHE, self._seconds, **fetching)
-        yield from self._update(
-            host, {"operation": "start", "job": json.dumps(asdict(job))}, f"{host}: starting"
-        )
+        request = {"operation": "start", "job": json.dumps(asdict(job))}
+        yield from self._update(host, request, f"{host}: starting")
 
     def _update(self, host: str, request: dict[str, Any], message: str) -> Calls[None]:
         if status := (yield from self._call(host, request, message)):
@@ -111,10 +108,9 @@ class _CopyRun:
         end = time.monotonic() + self._seconds
         while hosts := [host for host in hosts if self._statuses[host].state != ENDED]:
             wait = max(min(end - time.monotonic(), _POLL_S), 0)
+            request = {"operation": "poll", "wait": wait}
             for host in hosts[:1] if wait else hosts:
-                yield from self._update(
-                    host, {"operation": "poll", "wait": wait}, f"copying to {listed(hosts)}"
-                )
+                yield from self._update(host, request, f"copying to {listed(hosts)}")
             if not wait:
                 break
         late = [host for host in hosts if self._statuses[host].state != ENDED]
