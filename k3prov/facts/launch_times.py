@@ -3,9 +3,9 @@
 The lines are those of vLLM 0.27.1 to 0.36.0. Its Python workers write them under either frontend.
 """
 
+import math
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from k3prov.facts import manifest
@@ -70,7 +70,10 @@ def launch_times(hosts: Sequence[LaunchLog | None]) -> LaunchTimes | None:
 
 def logged_times(logs: Sequence[str]) -> LaunchTimes:
     """`logs` are those of an engine's hosts."""
-    slowest = {name: _slowest(logs, pattern) for name, pattern in _PATTERNS.items()}
+    slowest = {
+        name: max(_known(*(_slowest(log, pattern) for log in logs)), default=None)
+        for name, pattern in _PATTERNS.items()
+    }
     torch = max(_known(slowest["torch"], slowest["init_torch"]), default=None)
     compiling, graphs, init = _known(torch, slowest["kernels"]), slowest["graphs"], slowest["init"]
     return LaunchTimes(
@@ -81,15 +84,18 @@ def logged_times(logs: Sequence[str]) -> LaunchTimes:
     )
 
 
-def _slowest(logs: Iterable[str], pattern: str) -> float | None:
-    """A rank's lines add up: it compiles a draft model too, and captures graphs twice to measure them."""
-    ranks: dict[tuple[int, str], float] = defaultdict(float)
-    for host, log in enumerate(logs):
-        for line in log.split("\n"):
-            if seconds := re.search(pattern, line):
-                process = _PROCESS.findall(line, 0, seconds.start())
-                ranks[host, process[-1] if process else ""] += float(seconds[1])
-    return max(ranks.values(), default=None)
+def _slowest(log: str, pattern: str) -> float | None:
+    """The sum over the rounds, since ranks compile a draft too, and capture graphs twice to measure them.
+
+    Ranks that write at once mix up their prefixes, so these only tell how many lines make a round.
+    """
+    lines = [line for line in log.split("\n") if re.search(pattern, line)]
+    if not lines:
+        return None
+    figures = [float(seconds) for line in lines for seconds in re.findall(pattern, line)]
+    ranks = len({process for line in lines for process in _PROCESS.findall(line)}) or 1
+    per_round = math.ceil(len(figures) / max(round(len(figures) / ranks), 1))
+    return sum(max(figures[start : start + per_round]) for start in range(0, len(figures), per_round))
 
 
 def _known(*figures: float | None) -> list[float]:

@@ -80,9 +80,10 @@ def test_a_ranks_lines_add_up_and_the_slowest_rank_of_any_host_counts(probed):
         worker(0, "torch.compile took 20.0 s in total"),
         worker(0, "JIT kernel warmup finished in 5.0s."),
     ]
-    head = probed(
-        *rank(0, 300, 10, 40), *rank(1, 310, 10, 41), *compiled, core(f"{INIT} 200 s (compilation: 30 s)")
-    )
+    in_step = [
+        line for lines in zip(rank(0, 300, 10, 40), rank(1, 310, 9, 41), strict=True) for line in lines
+    ]
+    head = probed(*in_step, *compiled, core(f"{INIT} 200 s (compilation: 30 s)"))
     follower = probed(*rank(0, 420, 8, 40))  # with the same process id as a rank of the head
     times = launch_times([head, follower])
     assert times == LaunchTimes(total_s=110, loading_s=420, compiling_s=35, graphs_s=51, warmup_s=114)
@@ -93,6 +94,14 @@ def test_a_ranks_lines_add_up_and_the_slowest_rank_of_any_host_counts(probed):
     ]
     assert launch_times([head, None]) is None
     assert launch_times([follower]) is None  # still starting
+
+
+def test_ranks_that_write_at_once_are_not_added_up(probed):
+    lines = [worker(rank, "Graph capturing finished in 10 secs, took 1.44 GiB") for rank in range(8)]
+    lines[0] = f"Capturing CUDA graphs (FULL):  86%|\r| 6/7 [00:01<00:00,  5.27it/s]{lines[0]}"
+    lines[1] = f"(Worker_TP1 pid=401) {lines[6]}"
+    lines[2] = lines[2].partition(") ")[2]
+    assert [logged_times([probed(*lines * rounds).text]).graphs_s for rounds in (1, 2)] == [10, 20]
 
 
 @pytest.mark.parametrize(
