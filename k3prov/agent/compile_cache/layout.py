@@ -23,7 +23,7 @@ _FOLDERS = (
     f"vllm/torch_compile_cache/(?:torch_aot_compile/)?{_NAME}/rank_{_NAME}",
     f"{_FLASHINFER}/{_NAME}/{_NAME}/cached_ops/{_NAME}",  # ninja's log describes the files beside it
 )
-# The rest of vLLM's folder describes its own host, as gpu_p2p_access_cache_for_*.json and startup_plan do.
+# Some others in vLLM's folder describe their own host: gpu_p2p_access_cache_for_*.json and startup_plan.
 _FILES = (
     "vllm/(?:torch_compile_cache|flashinfer_autotune_cache|modelinfos)/.+",
     f"{_FLASHINFER}/(?:cubins|{_NAME}/{_NAME}/generated)/.+",
