@@ -43,10 +43,22 @@ DROP_INS = _script(
     'for file in $root/systemd/$folder/k3prov-*.service.d/*.conf; do [ ! -e "$file" ] || echo "$file"; '
     "done; done; done",
 )
+# The time of the running launch's first line, and then its lines with timings. The read ends where the engine
+# begins to serve, since months of requests may follow.
+LAUNCH_LOG = _script(
+    "journalctl",
+    f"""id=$(systemctl show --property=InvocationID --value {paths.unit("vllm")}); [ -n "$id" ] || exit 0
+timeout 10 journalctl --all --quiet --no-pager --no-hostname --output short-monotonic \\
+  INVOCATION_ID="$id" + _SYSTEMD_INVOCATION_ID="$id" | sed -n -E -e "1{{s/].*/]/p;d}}" \\
+  -e "/(loading|weights|compile|together|model[)]) took |(capturing|warmup) finished in /p" \\
+  -e "/Application startup complete|is ready to accept requests|HTTP.1.[01]. 200/q" -e 200000q""",
+)
 IMEX_UNIT = "systemctl is-active nvidia-imex.service"
 # The cache may not exist yet. df answers for those of these that do, the nearest first.
 CACHE_SPACE = f"df -P -B1 {paths.HF_CACHE}/hub {paths.HF_CACHE} /root/.cache /root"
 CACHE_USE = f"du -b -d 1 {paths.HF_CACHE}/hub"
+# A dot if the compile caches have any file.
+COMPILE_CACHE = f"find -H {paths.COMPILE_CACHE} -name .incoming -prune -o -type f -printf . -quit"
 # For each staged revision, the digest of its files' sizes and mtimes. This opens none of them.
 WEIGHT_STATES = _script(
     "stat",
@@ -303,7 +315,7 @@ _FILES = (
     *(f"{folder}/*.{ending}" for folder in CDI_FOLDERS for ending in ("yaml", "json")),
 )
 _COMMANDS = (
-    NCCL_FILES,
+    *(NCCL_FILES, COMPILE_CACHE),
     *(NVIDIA_SMI, IMEX_UNIT, AMD_SMI_VERSION, MACHINE),
     *(ADDRESSES, ROUTES, ROUTES_V6, LISTENERS),
     *(DOCKER_CLIENT, DOCKER_INFO, DOCKER_CDI, PODMAN, NVIDIA_HOOK, CDI_PATHS),

@@ -15,6 +15,7 @@ from k3prov.facts import cluster_record
 from k3prov.facts.change_log import DONE, FAILED, ROLLED_BACK, STARTED, ChangeEvent
 from k3prov.facts.cluster_record import Maintenance
 from k3prov.facts.deployed import Deployed
+from k3prov.facts.launch_times import LaunchLog
 from k3prov.facts.recording import Unavailable
 from k3prov.inventory.model import Inventory
 from k3prov.inventory.settings import Options
@@ -47,6 +48,8 @@ class RolloutState:
     spares: tuple[str, ...] = ()
     dry_run: bool = False
     unstaged: bool = False  # an image or the weights must be staged first
+    caches_due: bool = False  # compile caches are to be copied first
+    fills_spares: bool = False  # with the compile caches, after the last batch
     old_pins: dict[str, str] = field(default_factory=dict)  # to write back if the launch is refused
     maintenance: Maintenance = field(default_factory=Maintenance)
     command: str = "apply"
@@ -63,6 +66,7 @@ class RolloutState:
     monitor: LaunchMonitor | None = None
     started_at: float = field(default_factory=time.time)  # reset when the engines start
     answers: dict[str, str] = field(default_factory=dict)  # by host, to the test prompt
+    launch_logs: dict[str, LaunchLog | None] = field(default_factory=dict)  # by host whose engine it started
     drained: dict[str, DrainResult] = field(default_factory=dict)
     guard: GuardProgress = field(default_factory=GuardProgress)  # of the current batch
     failures: dict[str, Failure] = field(default_factory=dict)  # by host; cleared when a rollback starts
@@ -82,7 +86,8 @@ class RolloutState:
     @property
     def idle(self) -> bool:
         """No host will be changed: nothing differs, or this is a dry run."""
-        return self.dry_run or not (self.rollout.batches or self.rollout.record_changes or self.unstaged)
+        stages = self.unstaged or self.caches_due
+        return self.dry_run or not (self.rollout.batches or self.rollout.record_changes or stages)
 
     @property
     def is_for_capacity(self) -> bool:
@@ -158,7 +163,8 @@ class RolloutState:
         undo = self.plan_undo() if self.progress == "reading revisions" else None
         self.progress = "done"
         if undo is None:
-            return unlock
+            spares = self.spares if self.fills_spares and not self.failures else ()
+            return [*unlock, *sequence.step("caches", "Copy the compile caches to the spares", spares)]
         steps = (step for batch in undo.batches for step in sequence.batch_steps(batch))
         return [*sequence.begin_rollback_step(undo, self.readable), *steps, *unlock]
 
@@ -299,6 +305,11 @@ class RolloutState:
         state = self.hosts[host].state
         files = (self.hosts[router].files for router in self._current.routing)
         return state is not None and any(state.address in routers.prefill_addresses(f) for f in files)
+
+    def needs_launch_log(self, step: str, host: str) -> bool:
+        """When a batch is saved, all its ranks have logged their timings. The wait may have ended sooner."""
+        is_applied = step == "save" and self.goal == "present" and not self.undo
+        return is_applied and "vllm" in self._current.diffs[host].start
 
     def secrets_to_send(self, host: str) -> tuple[str, ...]:
         """The paths, for the step `write`. In a rollback the host restores them from its own copy."""

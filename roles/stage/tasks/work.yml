@@ -22,3 +22,7 @@
     weights_defer: "{{ stage_alone | default(false) }}"
     _weights_with_images: "{{ _stage_pending.together }}"
   when: _stage_pending.weights
+
+- name: Stage the compile caches
+  ansible.builtin.include_tasks: compile_cache.yml
+  when: _stage_pending.caches
