@@ -51,10 +51,17 @@ TOPICS = [
         "[securing it](../guides/access.md) and [routing](../guides/routing.md)",
     ),
     (settings.RecoverySettings, "The watchdog", "[monitoring](../guides/monitoring.md)"),
+    (settings.SlurmSettings, "Slurm", "[running under Slurm](../guides/slurm.md)"),
+    (settings.KubernetesSettings, "Kubernetes", "[running on Kubernetes](../guides/kubernetes.md)"),
     (settings.Options, "Command flags", "[commands](commands.md)"),
     (settings.MaintenanceOptions, "Flags for maintenance", "[the runbook](../guides/runbook.md)"),
     (settings.SmokeOptions, "Flags of smoke", "[testing the answers](../guides/smoke.md)"),
     (settings.CapacityOptions, "Flags of capacity", "[measuring capacity](../guides/capacity.md)"),
+    (
+        settings.ExportOptions,
+        "Flags of export",
+        "[Slurm](../guides/slurm.md) and [Kubernetes](../guides/kubernetes.md)",
+    ),
     (settings.LogOptions, "Flags of logs", "[troubleshooting](../guides/troubleshooting.md)"),
 ]
 # Defaults that a layer above the inventory chooses.

@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from k3prov import __version__
-from k3prov.cli.commands import capacity, deploy, hosts, init, maintenance, smoke
+from k3prov.cli.commands import capacity, deploy, export, hosts, init, maintenance, smoke
 from k3prov.cli.commands import logs as _logs
 
 # Programs may invoke these by name.
@@ -41,6 +41,6 @@ def main() -> None:
     """
 
 
-for _module in (init, hosts, deploy, maintenance, smoke, capacity, _logs):
+for _module in (init, hosts, deploy, export, maintenance, smoke, capacity, _logs):
     for _command in _module.COMMANDS:
         main.add_command(_command)

@@ -1,6 +1,7 @@
 """Reading an inventory in this process, for the commands that touch no host."""
 
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,9 @@ _YAML = (".yml", ".yaml", ".json")
 _QUOTED_LINE = re.compile(r", got: (.*)(?=\.$)|(?<=host definition) '(.*)'(?=:)", re.DOTALL)
 
 
-def load_inventory(request: Request, run_dir: Path) -> Inventory:
+def load_inventory(
+    request: Request, run_dir: Path, read: Callable[..., Inventory] = read_inventory
+) -> Inventory:
     context.CLIARGS = ImmutableDict(extra_vars=request.extra_vars(run_dir))
     init_plugin_loader()
     loader = DataLoader()
@@ -39,10 +42,12 @@ def load_inventory(request: Request, run_dir: Path) -> Inventory:
         if request.vault_password is not None:
             secrets.append((constants.DEFAULT_VAULT_IDENTITY, VaultSecret(request.vault_password.encode())))
         load_extra_vars(loader)  # first, or a mistake in -e would be attributed to the inventory
-        manager = _parse(request.inventory, loader)
+        manager = (
+            _parse(request.inventory, loader) if request.inventory else InventoryManager(loader, parse=False)
+        )
         variables = VariableManager(loader=loader, inventory=manager)
         HostVars(manager, variables, loader)  # registers itself, for templates that use hostvars
-        return read_inventory(
+        return read(
             manager.get_groups_dict(),
             lambda host: resolve(host, variables.get_vars(host=manager.get_host(host)), loader),
             request.inventory,

@@ -21,7 +21,7 @@ _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 
 @dataclass
 class Request:
-    inventory: str
+    inventory: str  # empty with --nodes
     variables: list[Path | str]  # files, and the text of YAML mappings; the last wins
     flags: list[str]
     verbosity: int
@@ -48,7 +48,7 @@ def make_request(params: Mapping[str, Any]) -> Request:
         # As from a shell variable that is not set. It must not select everything.
         if params.get(name) is not None and not params[name].strip():
             raise InputError(f"{flag} is empty.")
-    inventory = find_inventory(params["inventory"][0])
+    inventory = find_inventory(params["inventory"][0]) if params["inventory"] else ""
     values = {field.name: params.get(field.name) for field in fields(Options)}
     values |= {"strategy": params["strategy"], "recipe": params["recipe"]}
     if values["recipe"] and is_recipe_path(values["recipe"]):

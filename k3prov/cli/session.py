@@ -34,7 +34,8 @@ def execute(command: str, **params: Any) -> int:
         os.environ["LC_ALL"] = "C.UTF-8"
 
     def work() -> Report:
-        request = make_request(params | ansible_config.password_prompts(connects=not params.get("offline")))
+        connects = command != "export" and not params.get("offline")
+        request = make_request(params | ansible_config.password_prompts(connects=connects))
         with tempfile.TemporaryDirectory(prefix="k3prov-") as run_dir:
             return _report(command, request, Path(run_dir), params)
 
@@ -42,6 +43,8 @@ def execute(command: str, **params: Any) -> int:
 
 
 def _report(command: str, request: Request, run_dir: Path, params: dict[str, Any]) -> Report:
+    if command == "export":
+        return _export(request, run_dir)
     if params.get("offline"):
         return _offline_plan(request, run_dir)
     from k3prov.cli.playbook import run_playbook
@@ -57,6 +60,14 @@ def _report(command: str, request: Request, run_dir: Path, params: dict[str, Any
     if not params["as_json"] and report.status != WRONG_INPUT:
         click.echo(err=True)
     return report
+
+
+def _export(request: Request, run_dir: Path) -> Report:
+    from k3prov.cli.offline import load_inventory
+    from k3prov.ops.export.source import export_inventory
+    from k3prov.report.export import export_report
+
+    return export_report(load_inventory(request, run_dir, export_inventory))
 
 
 def _offline_plan(request: Request, run_dir: Path) -> Report:

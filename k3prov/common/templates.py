@@ -1,5 +1,6 @@
 """Jinja's settings, and the templates of the role vllm or a site's replacements for them."""
 
+import json
 import re
 import sys
 import traceback
@@ -10,11 +11,20 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import yaml
 
 from k3prov.common.errors import InputError
 
 # By template, the setting that replaces it.
-SETTINGS = {"service": "service_template", "watchdog": "watchdog_template", "nginx.conf": "gateway_template"}
+SETTINGS = {
+    "service": "service_template",
+    "watchdog": "watchdog_template",
+    "nginx.conf": "gateway_template",
+    "engine.sbatch": "slurm_engine_template",
+    "router.sbatch": "slurm_router_template",
+    "pool.yaml": "kubernetes_pool_template",
+    "router.yaml": "kubernetes_router_template",
+}
 
 
 def collection() -> Path:
@@ -37,13 +47,24 @@ def _host_files() -> jinja2.Environment:
     root = Path(running.__path__[0]) if running else collection()
     loader = jinja2.FileSystemLoader([root / "roles/vllm/templates", "/"], encoding="utf-8-sig")
     files = environment(loader, keep_trailing_newline=True)
-    files.filters["quoted"] = nginx_word
+    files.filters |= {"quoted": nginx_word, "yaml": yaml_value}
     return files
 
 
 def nginx_word(text: str) -> str:
     """One word of nginx's configuration, for a place where it expands no variables."""
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
+
+
+def yaml_value(value: object) -> str:
+    """One line of YAML. Text is always quoted, since parsers differ on what looks like a number."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key}: {yaml_value(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(yaml_value, value))}]"
+    if isinstance(value, str):
+        return yaml.safe_dump(value, default_style='"', width=sys.maxsize).rstrip()
+    return json.dumps(value)
 
 
 def template(name: str) -> jinja2.Template:
@@ -55,6 +76,10 @@ def render(template: str, replacement: str | None = None, **values: object) -> s
         text = _host_files().get_template(replacement or f"{template}.j2").render(values)
         if template in ("service", "watchdog") and not re.search(r"^\s*ExecStart\s*=\s*\S", text, re.M):
             raise ValueError("its output has no ExecStart= line")
+        if template.endswith(".sbatch") and not text.startswith("#!"):
+            raise ValueError("its output does not start with #!, as sbatch requires")
+        if template.endswith(".yaml") and replacement and not any(list(yaml.safe_load_all(text))):
+            raise ValueError("its output has no object")
         return text
 
 

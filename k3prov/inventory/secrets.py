@@ -20,7 +20,7 @@ VAULTED = "vaulted extra_env"  # a key among a host's variables: the entries tha
 NAMED_KEY = f"{api_keys.VARIABLE}."  # with an owner's name, a secret that only the gateway gets
 INTERNAL_KEY = NAMED_KEY + api_keys.INTERNAL_OWNER
 
-_ROUTER_KEY = "OPENAI_API_KEY"  # the key that vllm-router sends the engines under P/D
+ROUTER_KEY = "OPENAI_API_KEY"  # the key that vllm-router sends the engines under P/D
 _MIN_REDACTED_LENGTH = 6
 _MAX_PATTERN_LENGTH = 4000  # nginx rejects a token of 4,096 bytes, and would log its start
 _SECRET_NAME = re.compile(
@@ -113,7 +113,7 @@ def _one_line(what: str, value: Any) -> str:
 
 def env_file(secrets: Mapping[str, str]) -> str:
     """Docker and Podman read everything after `=` literally, so nothing is quoted."""
-    for_router = {_ROUTER_KEY: secrets[API_KEY]} if API_KEY in secrets else {}
+    for_router = {ROUTER_KEY: secrets[API_KEY]} if API_KEY in secrets else {}
     variables = for_router | environment_of(secrets)
     return "".join(f"{name}={value}\n" for name, value in sorted(variables.items()))
 

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from k3prov.common.clouds import CLOUDS
 from k3prov.common.hardware import HARDWARE
-from k3prov.inventory import times, values
+from k3prov.inventory import schedulers, times, values
 from k3prov.inventory.api_keys import read_api_keys
 from k3prov.inventory.secrets import is_secret
 
@@ -148,8 +148,64 @@ class CloudVariables:
     `image`; elsewhere `none`."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class SlurmSettings:
+    slurm_runtime: str = variable("pyxis", "cluster", values.choice("pyxis", "apptainer", "podman"))
+    """What runs the containers."""
+    slurm_account: str | None = variable(None, "cluster", schedulers.slurm_name)
+    """sbatch's `--account`."""
+    slurm_partition: str | None = variable(None, "pool", schedulers.slurm_name)
+    """sbatch's `--partition`."""
+    slurm_router_partition: str | None = variable(None, "cluster", schedulers.slurm_name)
+    """The partition of the router's job, which needs no GPU. Default: that of the first pool."""
+    slurm_time: str | None = variable(None, "cluster", schedulers.time_limit)
+    """sbatch's `--time`. Default: the partition's."""
+    slurm_gpus: str = variable("gpus-per-node", "pool", values.choice("gpus-per-node", "gres", "none"))
+    """The option of sbatch that requests all GPUs of a node. With `none`, `--exclusive` must bring them."""
+    slurm_segment: int | None = variable(None, "pool", values.integer(0, 10_000))
+    """sbatch's `--segment`. It must divide an engine's nodes, and 0 leaves it out.
+    Default: the size of an engine that spans nodes over NVLink, else 0."""
+    slurm_options: tuple[str, ...] = variable((), "cluster", schedulers.sbatch_options)
+    """More options for every job, such as `--qos=high`. They override k3prov's."""
+    slurm_requeues: int = variable(5, "cluster", values.integer(0, 1000))
+    """How often a job that has failed is requeued."""
+    slurm_images: dict[str, str] = field(
+        default_factory=dict, metadata=metadata("cluster", schedulers.image_files)
+    )
+    """A `.sqsh` or `.sif` file to run in place of the image of `vllm`, `router` or `balancer`."""
+    slurm_engine_template: str | None = controller_file("cluster")
+    """A Jinja file that replaces the role vllm's `engine.sbatch.j2`."""
+    slurm_router_template: str | None = controller_file("cluster")
+    """A Jinja file that replaces the role vllm's `router.sbatch.j2`."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class KubernetesSettings:
+    kubernetes_namespace: str | None = variable(None, "cluster", schedulers.namespace)
+    """The namespace of every object. Default: kubectl's."""
+    kubernetes_weights_claim: str | None = variable(None, "pool", schedulers.claim)
+    """The PersistentVolumeClaim that holds the weights. Default: a folder of each node."""
+    kubernetes_rdma_resource: str | None = variable(None, "pool", schedulers.resource)
+    """What a pod that uses RDMA requests, or `none`. Default: `rdma/ib`, and on EFA
+    `vpc.amazonaws.com/efa`."""
+    kubernetes_host_network: bool | None = variable(None, "cluster", values.boolean)
+    """Whether the engines' pods use their node's network. Default: where they use RDMA."""
+    kubernetes_pool_template: str | None = controller_file("cluster")
+    """A Jinja file that replaces the role vllm's `pool.yaml.j2`."""
+    kubernetes_router_template: str | None = controller_file("cluster")
+    """A Jinja file that replaces the role vllm's `router.yaml.j2`."""
+
+
 @dataclass(frozen=True)
-class Settings(AccessSettings, CloudVariables, ImageSettings, RecoverySettings, WeightsSettings):
+class Settings(
+    AccessSettings,
+    CloudVariables,
+    ImageSettings,
+    KubernetesSettings,
+    RecoverySettings,
+    SlurmSettings,
+    WeightsSettings,
+):
     """One host's variables, without the prefix. None means unset."""
 
     name: str | None = variable(None, "cluster", NAME)
@@ -326,8 +382,16 @@ class MaintenanceOptions:
     """`down` needs `k3prov_yes` to stop what serves. The CLI sets it on a terminal."""
 
 
+@dataclass(frozen=True, kw_only=True)
+class ExportOptions:
+    to: str | None = variable(None, "cluster", values.choice("slurm", "kubernetes"))
+    """The scheduler to write files for."""
+    nodes: int | None = variable(None, "cluster", values.integer(1, 10_000))
+    """Plan for this many nodes, in place of an inventory. Needs `k3prov_hardware`."""
+
+
 @dataclass(frozen=True)
-class Options(CapacityOptions, LogOptions, MaintenanceOptions, SmokeOptions):
+class Options(CapacityOptions, ExportOptions, LogOptions, MaintenanceOptions, SmokeOptions):
     """The commands' flags, which ansible-playbook takes as variables."""
 
     out: str | None = variable(None, "cluster", values.line)

@@ -15,7 +15,7 @@ from k3prov.render import weights
 from k3prov.render.limits import limit_options
 from k3prov.render.secret_files import takes_secrets
 
-_GPU_CAPABILITIES = ("IPC_LOCK", "SYS_PTRACE", "SYS_RESOURCE")
+GPU_CAPABILITIES = ("IPC_LOCK", "SYS_PTRACE", "SYS_RESOURCE")
 # To take port 443, and to start and signal workers that are not root.
 _PROXY_CAPABILITIES = ("NET_BIND_SERVICE", "CHOWN", "SETGID", "SETUID", "KILL")
 GATEWAY_FOLDERS = (paths.service_folder(GATEWAY), paths.SECRET_FILES)
@@ -51,8 +51,7 @@ def container_command(
         # SELinux would otherwise deny the devices, and the weights until 1.5 TB were relabelled.
         options.append(("--security-opt", "label=disable"))
     if service.gpus:
-        options += _devices(cluster, name, runtime)
-        options += _capabilities(cluster)
+        options += gpu_options(cluster, name, runtime)
     options += limit_options(cluster, name, runtime.name, service.gpus)
     options += weights.container_options(cluster, name, service)
     # Each folder has the same path inside, so that a path in a log is one the operator can open.
@@ -101,6 +100,11 @@ def _proxy_restrictions(proxy: Service) -> Iterator[tuple[str, ...]]:
     yield "--label", f"k3prov.listen={proxy.bound or ''}:{proxy.ports[0]}"
 
 
+def gpu_options(cluster: Cluster, host: str, runtime: Runtime) -> list[tuple[str, str]]:
+    """The devices and capabilities of an engine's container."""
+    return [*_devices(cluster, host, runtime), *_capabilities(cluster)]
+
+
 def _devices(cluster: Cluster, host: str, runtime: Runtime) -> Iterator[tuple[str, str]]:
     brand = cluster.planned()[0].hardware.brand
     if brand == "nvidia":
@@ -120,4 +124,4 @@ def _devices(cluster: Cluster, host: str, runtime: Runtime) -> Iterator[tuple[st
 
 def _capabilities(cluster: Cluster) -> Iterator[tuple[str, str]]:
     if cluster.planned()[0].hardware.brand != "cpu":
-        yield from (("--cap-add", capability) for capability in _GPU_CAPABILITIES)
+        yield from (("--cap-add", capability) for capability in GPU_CAPABILITIES)

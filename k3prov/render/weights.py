@@ -69,12 +69,17 @@ def preconditions(cluster: Cluster, name: str, service: Service) -> list[tuple[s
     return [*existing, *(("mkdir", "-p", folder) for folder in to_create)]
 
 
+def cache_variables(cluster: Cluster) -> dict[str, str]:
+    """They put the compile caches under COMPILE_CACHE."""
+    caches = _CACHES | (_NVIDIA_CACHES if cluster.planned()[0].hardware.brand == "nvidia" else {})
+    return {key: f"{COMPILE_CACHE}/{folder}" for key, folder in caches.items()}
+
+
 def container_options(cluster: Cluster, name: str, service: Service) -> list[tuple[str, str]]:
     host, located = cluster.inventory.hosts[name], _model_folders(cluster, name, service)
     read_only = dict.fromkeys(folder for local in located.values() for folder in local.volumes)
     writable = [folder for folder in _writable(host, service) if folder not in read_only]
-    caches = _CACHES | (_NVIDIA_CACHES if cluster.planned()[0].hardware.brand == "nvidia" else {})
-    env = {key: f"{COMPILE_CACHE}/{folder}" for key, folder in caches.items() if COMPILE_CACHE in writable}
+    env = cache_variables(cluster) if COMPILE_CACHE in writable else {}
     if _needs_no_hub(cluster, service, located):
         env["HF_HUB_OFFLINE"] = "1"
     return [

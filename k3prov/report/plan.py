@@ -31,10 +31,7 @@ def plan_report(cluster: Cluster) -> Report:
     if cluster.inventory.options.compare:
         return compare_report(cluster)
     plan = cluster.planned()[1]
-    # Which trays make an engine is the plan's choice, so one that straddles domains is the plan's fault.
-    straddles = [f for f in run_checks(cluster, "nvidia") if (f.id, f.status) == (domain.id, "fail")]
-    no_efa = [f for f in run_checks(cluster, "rdma") if f.id == libraries.id and f.status != "pass"]
-    findings = [*unreachable, *straddles, *no_efa, *plan.findings]
+    findings = [*unreachable, *plan_findings(cluster)]
     blocked = any(finding.blocks for finding in findings)
     headline = "This plan must not be launched." if blocked else f"{plan.strategy} on {plan.hardware}"
     if cluster.inventory.options.shell:
@@ -52,6 +49,14 @@ def plan_report(cluster: Cluster) -> Report:
             _reminder(findings),
         )
     return Report(FAILED if blocked else DONE, headline, text, _document(cluster, findings))
+
+
+def plan_findings(cluster: Cluster) -> list[Finding]:
+    """The plan's own, and those of the hosts that another plan would avoid."""
+    # Which trays make an engine is the plan's choice, so one that straddles domains is the plan's fault.
+    straddles = [f for f in run_checks(cluster, "nvidia") if (f.id, f.status) == (domain.id, "fail")]
+    no_efa = [f for f in run_checks(cluster, "rdma") if f.id == libraries.id and f.status != "pass"]
+    return [*straddles, *no_efa, *cluster.planned()[1].findings]
 
 
 def _reminder(findings: Sequence[Finding]) -> str | None:

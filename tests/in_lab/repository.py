@@ -31,8 +31,8 @@ WANTED: tuple[str, ...] = (
 WANTED += ("ufw", "firewalld")
 
 
-def _debian():
-    """The packages that a lab host lacks for WANTED, got with this machine's apt."""
+def debian_packages(name, wanted):
+    """A folder of the packages that a lab host lacks for `wanted`, got with this machine's apt."""
 
     def build(folder):
         for name in ("lists/partial", "debs/partial"):
@@ -41,11 +41,11 @@ def _debian():
         places["State::status"] = tree / "var/lib/dpkg/status"
         apt = ["apt-get", "-oDebug::NoLocking=1", *(f"-oDir::{name}={path}" for name, path in places.items())]
         subprocess.run([*apt, "update"], capture_output=True, timeout=600, check=False)
-        call(*apt, "install", "--yes", "--download-only", "--reinstall", "--no-install-recommends", *WANTED)
+        call(*apt, "install", "--yes", "--download-only", "--reinstall", "--no-install-recommends", *wanted)
         shutil.rmtree(folder / "lists")
 
     tree = trees.host()
-    return cached("prepare-debian", build, WANTED, tree.name) / "debs"
+    return cached(name, build, wanted, tree.name) / "debs"
 
 
 def _pack(package, folder):
@@ -105,7 +105,7 @@ def _site():
             call("gpgconf", "--homedir", home, "--kill", "all")
         shutil.rmtree(home)
 
-    debian, offered = _debian(), vendor.offered()
+    debian, offered = debian_packages("prepare-debian", WANTED), vendor.offered()
     return cached("prepare-site", build, debian.name, offered, inspect.getsource(sys.modules[__name__]))
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from . import cgroups
 from .host import Host
-from .names import NUMBER, SOURCE
+from .names import NUMBER, SHARED_FOLDER, SOURCE
 from .network import BRIDGE
 from .shell import LabError, tail, wait_until
 
@@ -33,6 +33,7 @@ def start(host: Host, tree: Path, read_only: Mapping[str, Path]) -> subprocess.P
         f"--machine=k3lab{NUMBER}-{host.name}",
         f"--hostname={host.name}",
         *(f"--bind={host.folder / name}:{path}" for name, path in STORES.items()),
+        f"--bind={host.shared_folder}:{SHARED_FOLDER}",
         *(f"--bind-ro={source}:{path}" for path, source in read_only.items()),
     ]
     with (host.folder / "boot.log").open("w") as log:

@@ -143,6 +143,7 @@ def _archive_path(image: str) -> str:
 def _boot(lab: Lab, tree: Path, read_only: dict[str, Path], images: Sequence[str]) -> None:
     network.create()
     lab.hosts[0].run_folder.mkdir(mode=0o700)
+    lab.hosts[0].shared_folder.mkdir()
     disk.make_key(lab.hosts[0].key)
     for host in lab.hosts:
         disk.prepare(host, lab.hosts, staged="vllm" not in images)

@@ -38,6 +38,11 @@ class Host:
         return self.run_folder / self.name
 
     @property
+    def shared_folder(self) -> Path:
+        """Where the machine keeps what every host can write to at SHARED_FOLDER."""
+        return self.run_folder / "shared"
+
+    @property
     def key(self) -> Path:
         """The private key that logs in as root and as the operator."""
         return self.run_folder / "id_ed25519"

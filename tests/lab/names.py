@@ -29,6 +29,7 @@ INTERFACE = "eth0"
 
 # On hosts that were booted with the `vllm` image.
 MODEL_ID = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SHARED_FOLDER = "/srv/lab-shared"
 MODEL_PATH = "/srv/models/SmolLM2-135M-Instruct"
 HF_CACHE = "/root/.cache/huggingface"
 VLLM_ENV = "/opt/k3prov-lab/vllm"

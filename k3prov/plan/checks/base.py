@@ -14,7 +14,7 @@ FINDING_IDS = frozenset(
         *("parallel", "interconnect", "setting", "uniform", "ports", "router", "api_key", "groups"),
         *("tp_size", "pp_image", "dspark_pp", "offload_pp", "fp8_kv", "backend", "certificate"),
         *("version", "unverified", "nixl_pp", "headroom", "aiter", "autotune", "frontend"),
-        *("nccl", "traffic_class", "prefix_cache"),
+        *("nccl", "traffic_class", "prefix_cache", "gateway"),
     )
 )
 

@@ -318,6 +318,77 @@ argument_specs:
             Integer from 0 to 1000. The same on all hosts.
           type: raw
           default: 5
+        k3prov_slurm_runtime:
+          description: What runs the containers. One of C(pyxis), C(apptainer), C(podman). The same on all hosts.
+          type: str
+          default: pyxis
+        k3prov_slurm_account:
+          description: sbatch's C(--account). A name in Slurm. The same on all hosts.
+          type: str
+        k3prov_slurm_partition:
+          description: sbatch's C(--partition). A name in Slurm. The same within a pool.
+          type: str
+        k3prov_slurm_router_partition:
+          description: 'The partition of the router''s job, which needs no GPU. Default: that of the first pool.
+            A name in Slurm. The same on all hosts.'
+          type: str
+        k3prov_slurm_time:
+          description: 'sbatch''s C(--time). Default: the partition''s. Time limit. The same on all hosts.'
+          type: str
+        k3prov_slurm_gpus:
+          description: The option of sbatch that requests all GPUs of a node. With C(none), C(--exclusive) must
+            bring them. One of C(gpus-per-node), C(gres), C(none). The same within a pool.
+          type: str
+          default: gpus-per-node
+        k3prov_slurm_segment:
+          description: 'sbatch''s C(--segment). It must divide an engine''s nodes, and 0 leaves it out. Default:
+            the size of an engine that spans nodes over NVLink, else 0. Integer from 0 to 10000. The same within
+            a pool.'
+          type: raw
+        k3prov_slurm_options:
+          description: More options for every job, such as C(--qos=high). They override k3prov's. List of options.
+            The same on all hosts.
+          type: raw
+        k3prov_slurm_requeues:
+          description: How often a job that has failed is requeued. Integer from 0 to 1000. The same on all hosts.
+          type: raw
+          default: 5
+        k3prov_slurm_images:
+          description: A C(.sqsh) or C(.sif) file to run in place of the image of C(vllm), C(router) or C(balancer).
+            Mapping of services to files. The same on all hosts.
+          type: raw
+        k3prov_slurm_engine_template:
+          description: A Jinja file that replaces the role vllm's C(engine.sbatch.j2). File on the controller. The
+            same on all hosts.
+          type: str
+        k3prov_slurm_router_template:
+          description: A Jinja file that replaces the role vllm's C(router.sbatch.j2). File on the controller. The
+            same on all hosts.
+          type: str
+        k3prov_kubernetes_namespace:
+          description: 'The namespace of every object. Default: kubectl''s. A name of up to 63 lower-case letters,
+            digits and ''-''. The same on all hosts.'
+          type: str
+        k3prov_kubernetes_weights_claim:
+          description: 'The PersistentVolumeClaim that holds the weights. Default: a folder of each node. A claim''s
+            NAME, or NAME/FOLDER. The same within a pool.'
+          type: str
+        k3prov_kubernetes_rdma_resource:
+          description: 'What a pod that uses RDMA requests, or C(none). Default: C(rdma/ib), and on EFA C(vpc.amazonaws.com/efa).
+            A resource as DOMAIN/NAME, or DOMAIN/NAME=COUNT. The same within a pool.'
+          type: str
+        k3prov_kubernetes_host_network:
+          description: 'Whether the engines'' pods use their node''s network. Default: where they use RDMA. Boolean.
+            The same on all hosts.'
+          type: raw
+        k3prov_kubernetes_pool_template:
+          description: A Jinja file that replaces the role vllm's C(pool.yaml.j2). File on the controller. The same
+            on all hosts.
+          type: str
+        k3prov_kubernetes_router_template:
+          description: A Jinja file that replaces the role vllm's C(router.yaml.j2). File on the controller. The
+            same on all hosts.
+          type: str
         k3prov_out:
           description: The folder for the command's files and reports. A relative path starts at the current folder.
             One line of text. The same on all hosts.
@@ -522,6 +593,13 @@ argument_specs:
           description: Discard what an interrupted run measured. Boolean. The same on all hosts.
           type: raw
           default: false
+        k3prov_to:
+          description: The scheduler to write files for. One of C(slurm), C(kubernetes). The same on all hosts.
+          type: str
+        k3prov_nodes:
+          description: Plan for this many nodes, in place of an inventory. Needs C(k3prov_hardware). Integer from
+            1 to 10000. The same on all hosts.
+          type: raw
         k3prov_follow:
           description: Keep printing new lines. Each host occupies a fork, so pass C(--forks) for more than 5 hosts.
             Boolean. The same on all hosts.

@@ -1,0 +1,1 @@
+"""The command `export`: its input, and its folder."""
