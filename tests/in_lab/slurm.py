@@ -23,7 +23,8 @@ SlurmdSpoolDir=/var/lib/slurm/slurmd
 SlurmctldPidFile=/run/slurmctld.pid
 SlurmdPidFile=/run/slurmd.pid
 SlurmdLogFile=/var/log/slurm/slurmd.log
-ProctrackType=proctrack/cgroup
+# Without cgroups, Slurm cannot find a container that a job leaves behind.
+ProctrackType=proctrack/linuxproc
 SelectType=select/cons_tres
 SelectTypeParameters=CR_Core_Memory
 SlurmdParameters=config_overrides
@@ -97,6 +98,7 @@ def _install(host, count):
     daemons = "slurmctld slurmd" if host.number == 1 else "slurmd"
     script = f"""set -e
         mkdir -p /etc/slurm && cat > /etc/slurm/slurm.conf
+        echo CgroupPlugin=cgroup/v1 > /etc/slurm/cgroup.conf  # unused. v2 refuses a machine that has both
         printf '#!/bin/sh\\nexit 101\\n' > /usr/sbin/policy-rc.d && chmod +x /usr/sbin/policy-rc.d
         DEBIAN_FRONTEND=noninteractive dpkg --force-unsafe-io --install {_PACKAGES}/*.deb
         echo 'The key of a lab that lasts for one test.' > /etc/munge/munge.key
