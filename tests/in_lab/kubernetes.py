@@ -35,9 +35,10 @@ def api_server(folder):
     etcd = f"""etcd --data-dir=etcd --listen-peer-urls=http://127.0.0.1:{peer}
         --listen-client-urls=http://127.0.0.1:{store} --advertise-client-urls=http://127.0.0.1:{store}"""
     server = f"""kube-apiserver --etcd-servers=http://127.0.0.1:{store} --cert-dir=. --token-auth-file=tokens
-        --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={port} --endpoint-reconciler-type=none
+        --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={port}
         --service-account-key-file=accounts.key --service-account-signing-key-file=accounts.key
-        --service-account-issuer=lab --disable-admission-plugins=ServiceAccount"""
+        --service-account-issuer=lab --endpoint-reconciler-type=none
+        --disable-admission-plugins=ServiceAccount"""
     login = [f"--server=https://127.0.0.1:{port}", f"--token={token}", "--kubeconfig=/dev/null"]
     login += [f"--certificate-authority={folder}/apiserver.crt", f"--cache-dir={folder}/kubectl"]
 

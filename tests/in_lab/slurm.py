@@ -25,6 +25,7 @@ SlurmdPidFile=/run/slurmd.pid
 SlurmdLogFile=/var/log/slurm/slurmd.log
 # Without cgroups, Slurm cannot find a container that a job leaves behind.
 ProctrackType=proctrack/linuxproc
+TaskPlugin=task/affinity
 SelectType=select/cons_tres
 SelectTypeParameters=CR_Core_Memory
 SlurmdParameters=config_overrides
@@ -65,10 +66,14 @@ class Slurm:
         return folder
 
     def wait_for(self, job, pattern, times=1, seconds=90):
-        """The last of that many matches in the job's output."""
-        found = wait_until(lambda: len(re.findall(pattern, self.output(job))) >= times, seconds)
+        """The last of that many matches in the job's output. It gives up on a job that keeps failing."""
+
+        def count(what):
+            return len(re.findall(what, self.output(job)))
+
+        wait_until(lambda: count(pattern) >= times or count("Failed: ") > times, seconds)
         logs = "\n".join(f"{log}\n{log.read_text()[-3000:]}" for log in self.folder.glob("logs/*/*"))
-        assert found, f"{self.output(job)}\n{self.run('squeue')}\n{logs}"
+        assert count(pattern) >= times, f"{self.output(job)}\n{self.run('squeue')}\n{logs}"
         return re.findall(pattern, self.output(job))[times - 1]
 
     def wait_until_idle(self):

@@ -73,9 +73,12 @@ def _start_group(lws, group, hosts):
 
 
 def _wait_for_probe(host, container, seconds):
-    url = f"{host.address}:{container['ports'][0]['containerPort']}{container['readinessProbe']['httpGet']['path']}"
-    ready = wait_until(lambda: host.run(f"sleep 1; curl --fail {url}").returncode == 0, seconds)
-    assert ready, host.run(f"podman logs {container['name']} 2>&1").stdout[-5000:]
+    port, path = container["ports"][0]["containerPort"], container["readinessProbe"]["httpGet"]["path"]
+    url = f"{host.address}:{port}{path}"
+    command = f"until curl --fail {url}; do podman top {container['name']} || exit; sleep 2; done"
+    assert host.run(command, timeout=seconds).returncode == 0, host.run(
+        f"podman logs {container['name']} 2>&1"
+    ).stdout[-5000:]
 
 
 def _start_router(host, files, servers):
@@ -98,31 +101,29 @@ def _smoke(host, **options):
     )
 
 
-@pytest.mark.parametrize("strategy", ["tp_pp", "tp_dp"])
-def test_the_pods_form_an_engine_of_real_vllm(strategy, tmp_path):
-    with booted("podman", "podman", images=["vllm"]) as cluster:
-        # Each layout reads the weights in one of the two ways.
-        settings = {"model_path": lab.MODEL_PATH} if strategy == "tp_pp" else {}
-        files = _export(
-            tmp_path / "out", "-i", vllm_inventory(cluster, tmp_path, strategy=strategy, **settings)
-        )
-        (lws,), (head, follower) = objects(files, "LeaderWorkerSet"), cluster.hosts
+def _diagnose(hosts):
+    """On the pods' logs, in the form of `kubectl logs --prefix`."""
+    logs = (host.run("podman logs vllm 2>&1").stdout.split("\n") for host in hosts)
+    text = "".join(f"[pod/k3-0-{rank}/vllm] {line}\n" for rank, log in enumerate(logs) for line in log)
+    return k3prov_json("diagnose", "--log", "-", stdin=text, expect=None)["causes"]
+
+
+@pytest.mark.parametrize(
+    ("size", "settings"),
+    [(2, {"strategy": "tp_dp"}), (3, {"strategy": "tp", "model_path": lab.MODEL_PATH})],
+    ids=["dp from the hub's cache", "tp from a folder"],
+)
+def test_the_pods_form_an_engine_of_real_vllm(size, settings, tmp_path):
+    with booted(*["podman"] * size, images=["vllm"]) as cluster:
+        files = _export(tmp_path / "out", "-i", vllm_inventory(cluster, tmp_path, **settings))
+        (lws,), (head, follower, *_) = objects(files, "LeaderWorkerSet"), cluster.hosts
         _start_group(lws, 0, cluster.hosts)
         _wait_for_probe(head, pod_template(lws, 0)["spec"]["containers"][0], 600)
         _smoke(head)
-
-        def diagnose(**options):
-            logs = {
-                pod: host.run("podman logs vllm 2>&1").stdout
-                for pod, host in (("k3-0", head), ("k3-0-1", follower))
-            }
-            text = "".join(f"[pod/{pod}/vllm] {line}\n" for pod in logs for line in logs[pod].split("\n"))
-            return k3prov_json("diagnose", "--log", "-", stdin=text, **options)["causes"]
-
-        assert diagnose() == []
-        assert follower.run("pkill --signal KILL --full 'VLLM::[W]orker'").returncode == 0
-        assert wait_until(lambda: diagnose(expect=None), 60)
-        assert diagnose(expect=1)[0]["host"] == "k3-0-1"
+        assert _diagnose(cluster.hosts) == []
+        assert follower.run("pkill --signal KILL --newest VLLM::").returncode == 0
+        assert wait_until(lambda: _diagnose(cluster.hosts), 60)
+        assert _diagnose(cluster.hosts)[0]["host"] == "k3-0-1"
 
 
 @pytest.mark.parametrize("groups", [None, {"prefill": ["n1"], "decode": ["n2"]}], ids=["replicas", "pd"])

@@ -37,7 +37,7 @@ def _first_hosts(cluster, count):
 
 def test_real_vllm_answers_across_two_nodes_and_again_after_a_killed_follower(tmp_path):
     with running_slurm(2, images=["vllm"]) as slurm:
-        settings = {"strategy": "tp_pp", "slurm_runtime": "podman", "model_path": lab.MODEL_PATH}
+        settings = {"strategy": "tp_dp", "slurm_runtime": "podman", "model_path": lab.MODEL_PATH}
         slurm.export(vllm_inventory(slurm.cluster, tmp_path, **settings))
         job = slurm.submit("engine-1")
         _smoke(slurm.wait_for(job, ENDPOINT, seconds=600))

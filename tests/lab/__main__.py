@@ -5,7 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from . import cluster, environments, lease
+from . import cluster, environments, lease, programs
 from .names import IMAGES, KINDS, VISION_MODEL_PATH
 from .programs import unavailable
 from .shell import LabError, say
@@ -20,6 +20,7 @@ def _available(_: argparse.Namespace) -> int:
 
 def _setup(options: argparse.Namespace) -> int:
     cluster.setup(["standin", *options.images])
+    programs.install("shellcheck")  # for the scripts that `export` writes
     return 0
 
 

@@ -51,5 +51,5 @@ def test_an_index_cannot_reach_outside_the_folder(tmp_path):
 
 def test_a_file_in_place_of_the_folder_is_an_error(tmp_path):
     (tmp_path / "out").touch()
-    with pytest.raises(InputError, match="cannot write to .*out: Not a directory"):
+    with pytest.raises(InputError, match=r"cannot write to .*out: Not a directory"):
         write_export(tmp_path / "out", {"a": "1"})

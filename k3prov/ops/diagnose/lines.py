@@ -47,6 +47,7 @@ _ERROR_LEVEL = re.compile(r"\[(?:error|crit|fatal)\]|\bERROR\]", re.IGNORECASE)
 _CARRIES_ON = re.compile(r"retrying|falling back|; using ", re.IGNORECASE)
 _PYTHON_WARNING = re.compile(r"\.py:\d+: \w*Warning: ")
 _RAY_ADDRESS = re.compile(r"pid=\d+, ip=([\w.:]+)\)")
+_SRUN_NODE = re.compile(r"^srun: error: ([\w.-]+): tasks? \d")
 _ESCAPED_COLOUR = re.compile(r"(?:#033|\\x1b|\\033|\^\[|\ufffd|\u241b)\[[\d;]*m")
 _EXCEPTION = re.compile(
     r"(?:[A-Za-z_]\w*\.){0,12}(?:(?:\w+(?:Error|Exception)|[A-Z]\w*Failed)(?:\(\w+\))?|Exception"
@@ -87,8 +88,8 @@ class ParsedLine:
 
     @property
     def address(self) -> str | None:
-        """Ray relays the lines of other hosts' workers."""
-        match = _RAY_ADDRESS.search(self.text, 0, 300)
+        """Ray relays the lines of other hosts' workers, and srun says how their tasks ended."""
+        match = _RAY_ADDRESS.search(self.text, 0, 300) or _SRUN_NODE.search(self.message, 0, 300)
         return match[1] if match else None
 
     def is_exception(self, in_traceback: bool) -> bool:

@@ -31,7 +31,7 @@ _BAD_REQUEST = re.compile(r"[\w.]*(?:ValueError|TypeError|ValidationError|Templa
 _WEIGHTS = re.compile(r"Model loading took ([\d.]+) ?Gi?B")
 _FRAME = re.compile(r'File "([^"]+)", line (\d+), in (\S+)')
 _TOKENS = re.compile(r"(?:throughput|tput): (?!0\.0 )")
-_FROM_SYSTEMD = re.compile(r"k3prov-\S+\.service|systemd\[1\]")
+_FROM_SYSTEMD = re.compile(r"k3prov-\S+\.service|systemd\[1\]|^srun: ")
 _PROCESSES = (re.compile(r"\(\w*Worker|\[rank\d"), re.compile(r"\(EngineCore"))
 
 
@@ -76,6 +76,11 @@ def _is_over(run: ServiceRun) -> bool:
 def _led_to(earlier: Match, fatal: Match) -> bool:
     """An exception shortly before the run's end was not survived, whatever is logged afterwards."""
     return earlier.signature.kind == "error" and (fatal.time or 0) - (earlier.time or 0) < _SOON_S
+
+
+def _has_reason(stop: ParsedLine) -> bool:
+    signature = signature_of(stop.message.lower(), False)
+    return signature is not None and signature.id.startswith("slurm-")
 
 
 def _in_frontend(match: Match) -> bool:
@@ -186,7 +191,9 @@ class LogScanner:
             self._in_traceback = True
             self._frames.clear()
         self._chained |= "chain" in markers and self._number - self._unknown_at <= _NEAR
-        if ("stop" in markers or line.text.startswith("^C")) and run.stop is None:
+        # Slurm may give a reason for a stop, such as the time limit, which makes it a failure.
+        is_stop = "stop" in markers and not _has_reason(line)
+        if (is_stop or line.text.startswith("^C")) and run.stop is None:
             if run.ready and all(match.survivable for match in run.matches):
                 run.matches = [match for match in run.matches if match.signature.kind == "stall"]
             run.stop = self._match(signatures()["rank-stopped"], line, Priority.SYMPTOM)

@@ -15,7 +15,7 @@ Conditions = tuple[Mapping[str, str], ...]  # alternatives, each of which tests 
 # The first signature that matches wins, so the specific files come first.
 _FILES = (
     *("kimi", "kv_transfer", "kernels", "all_to_all", "gpu", "model", "host", "network", "engine"),
-    *("watchdog", "symptoms", "native"),
+    *("watchdog", "slurm", "symptoms", "native"),
 )
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 

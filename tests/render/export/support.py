@@ -14,7 +14,7 @@ from k3prov.render.export.slurm import slurm_export
 from tests.support import inventory_of, run
 
 INTERFACE = "eth0"
-# A node's name is its address. Each container's step prints its arguments, and the first `sleep` ends the job.
+# A node's name is its address. A container's step prints its arguments, and `sleep` ends the job.
 _SLURM = f"""
 srun() {{
     case $* in

@@ -120,7 +120,7 @@ def test_the_routers_job_runs_the_plans_commands(name, tmp_path):
 
 def test_shellcheck_passes_on_every_kind_of_script(tmp_path):
     if not shutil.which("shellcheck"):
-        left_out("needs shellcheck")
+        left_out("needs shellcheck, which make lab-setup installs")
     secrets = {"api_key": "key", "hf_token": "token", "extra_env": {"NOTE": TEXT}}
     clusters = [
         offline_cluster(6, PD, slurm_runtime="podman", **secrets),

@@ -17,10 +17,10 @@ shm-too-small:
   fix: Run the container with `--ipc host`, as k3prov does, or with a larger --shm-size. Free or enlarge the host's /dev/shm.
   source: https://github.com/NVIDIA/nccl/issues/342
 host-out-of-memory:
-  phrases: ["Out of memory: Killed process", "out of memory: Killed process", killed by the OOM killer, "result 'oom-kill'", OOMKilled, node running low on memory, "can't allocate memory: you tried to allocate"]
+  phrases: ["Out of memory: Killed process", "out of memory: Killed process", killed by the OOM killer, "result 'oom-kill'", OOMKilled, oom-kill event, oom_kill event, node running low on memory, "can't allocate memory: you tried to allocate"]
   cause: The host or the container ran out of main memory.
   fix: Stop other work on the host, raise the container's limit, or shrink what vLLM keeps in main memory, such as k3prov_kv_offload.
-  source: the messages of Linux and systemd
+  source: the messages of Linux, systemd and Slurm
 image-missing:
   phrases: [pull access denied, manifest unknown, "No such image", image not known]
   cause: The host does not have the image, and could not pull it.
@@ -74,8 +74,8 @@ name-not-resolved:
   fix: If it is a rank's, use addresses in k3prov_address, or add the name to /etc/hosts. If it is a server on the internet, run k3prov stage first, so that the launch needs none.
   source: the messages of glibc
 process-killed:
-  phrases: ["Main process exited", died unexpectedly, died with exit code, exited with code 137, " Killed  "]
-  pattern: 'status=(137|9/kill)|exit code:? -9\b|code 137|\d killed  '
+  phrases: ["Main process exited", died unexpectedly, died with exit code, exited with code 137, " Killed  ", "srun: error: "]
+  pattern: 'status=(137|9/kill)|exit code:? -9\b|code 137|\d killed  |tasks? [\d,-]+: killed'
   cause: The process was ended with SIGKILL, by the kernel's OOM killer or by someone else.
   fix: Look for "Out of memory" in the host's journalctl -k. Then restart the engine, since one rank cannot rejoin.
   source: the messages of systemd and vLLM

@@ -107,6 +107,7 @@ stop:
   - KeyboardInterrupt
   - Received SIGTERM
   - SIGTERM received
+  - " CANCELLED AT " # Slurm
 heap_corrupted:
   - corrupted size vs. prev_size
   - double free or corruption

@@ -113,12 +113,12 @@ engine-died:
   source: vllm-project/vllm, v1/engine
 exited:
   kind: secondary
-  phrases: [Main process exited, Control process exited]
-  pattern: 'status=(?!0/|143/|15/term)'
+  phrases: [Main process exited, Control process exited, Exited with exit code]
+  pattern: 'status=(?!0/|143/|15/term)|exited with exit code (?!143)'
   opaque: true
   cause: The service exited with an error, and logged nothing that k3prov knows.
   fix: This is the last line that it printed. k3prov logs -n 1000 shows what led to it.
-  source: the messages of systemd
+  source: the messages of systemd and Slurm
 
 # No line matches these. The scan, or the state of the hosts, leads to them.
 exception:
