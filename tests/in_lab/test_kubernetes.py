@@ -75,10 +75,10 @@ def _start_group(lws, group, hosts):
 def _wait_for_probe(host, container, seconds):
     port, path = container["ports"][0]["containerPort"], container["readinessProbe"]["httpGet"]["path"]
     url = f"{host.address}:{port}{path}"
-    command = f"until curl --fail {url}; do podman top {container['name']} || exit; sleep 2; done"
-    assert host.run(command, timeout=seconds).returncode == 0, host.run(
-        f"podman logs {container['name']} 2>&1"
-    ).stdout[-5000:]
+    name = container["name"]
+    command = f"until curl --fail {url}; do podman ps -qf name={name} | grep -q . || exit; sleep 2; done"
+    done = host.run(command, timeout=seconds)
+    assert done.returncode == 0, host.run(f"podman logs {name} 2>&1").stdout[-5000:]
 
 
 def _start_router(host, files, servers):

@@ -149,6 +149,15 @@ def test_versions_times_and_pci_addresses_are_no_addresses():
     assert Aliases().replace(text) == text
 
 
+def test_the_sites_names_in_its_scheduler_are_left_out(tmp_path):
+    names = ("slurm_account", "slurm_partition", "slurm_router_partition")
+    settings = dict.fromkeys((*names, "kubernetes_namespace", "kubernetes_weights_claim"), "acme")
+    settings |= {"slurm_options": ["--qos=acme"], "slurm_images": {"vllm": "/acme/k3.sif"}}
+    hosts = machines("mi355x", 1)
+    bundle(tmp_path, hosts, cluster_of(hosts, **settings))
+    assert "acme" not in (tmp_path / "hosts.yml").read_text()
+
+
 def test_a_scrub_removes_earlier_recordings_and_refuses_other_files(tmp_path):
     hosts = machines("h200", 2)
     bundle(tmp_path, hosts, cluster_of(hosts), scrub=False)
