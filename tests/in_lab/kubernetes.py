@@ -2,33 +2,22 @@
 
 import secrets
 import shlex
-import shutil
 import subprocess
 from contextlib import ExitStack, contextmanager
 
-from tests.lab.cache import cached
+from tests.in_lab.conda import conda_environment
 from tests.lab.shell import call, wait_until
 from tests.render.export.support import container_launch
 from tests.scenarios import closed_port
-from tests.shared import left_out
 from tests.support import run
 
 _PACKAGES = ("kubernetes-server=1.34", "kubernetes-client=1.34", "etcd")
 
 
-def _programs():
-    def build(folder):
-        if not shutil.which("micromamba"):
-            left_out("needs micromamba, to install Kubernetes")
-        call("micromamba", "create", "--yes", "--prefix", folder / "env", "--channel=conda-forge", *_PACKAGES)
-
-    return cached("kubernetes", build, _PACKAGES) / "env/bin"
-
-
 @contextmanager
 def api_server(folder):
     """Yields a function that runs kubectl against it."""
-    programs, token = _programs(), secrets.token_hex()
+    programs, token = conda_environment("kubernetes", *_PACKAGES) / "bin", secrets.token_hex()
     store, peer, port = (closed_port() for _ in range(3))
     call("openssl", "genrsa", "-out", folder / "accounts.key", "2048")
     (folder / "tokens").write_text(f"{token},admin,admin,system:masters\n")

@@ -47,16 +47,16 @@ class Slurm:
         """The machine's path of the folder that jobs are submitted from."""
         return self.cluster.hosts[0].shared_folder / "k3 jobs"
 
-    def run(self, command):
-        done = self.cluster.run("n1", f"cd '{SHARED_FOLDER}/{self.folder.name}' && {command}")
+    def run(self, command, user="root"):
+        done = self.cluster.run("n1", f"cd '{SHARED_FOLDER}/{self.folder.name}' && {command}", user=user)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout.strip()
 
     def export(self, inventory):
         k3prov("export", "--to", "slurm", "-i", inventory, "--out", self.folder)
 
-    def submit(self, name, *options):
-        return self.run(shlex.join(["sbatch", "--parsable", *options, f"{name}.sbatch"]))
+    def submit(self, name, *options, user="root"):
+        return self.run(shlex.join(["sbatch", "--parsable", *options, f"{name}.sbatch"]), user)
 
     def output(self, job):
         return "".join(path.read_text() for path in self.folder.glob(f"*-{job}.out"))

@@ -1,4 +1,4 @@
-"""Exported jobs under real Slurm and Podman."""
+"""Exported jobs under real Slurm, with Podman and Apptainer."""
 
 import json
 import urllib.request
@@ -6,6 +6,7 @@ import urllib.request
 import pytest
 
 from tests import lab
+from tests.in_lab.conda import conda_environment, host_prefix
 from tests.in_lab.real_vllm import vllm_inventory
 from tests.in_lab.slurm import running_slurm
 from tests.in_lab.support import standin_inventory
@@ -57,7 +58,8 @@ def test_real_vllm_answers_across_two_nodes_and_again_after_a_killed_follower(tm
 
 @pytest.fixture(scope="class")
 def slurm():
-    with running_slurm(3, images=["standin", "router"]) as running:
+    apptainer = {host_prefix("apptainer"): conda_environment("apptainer", "apptainer=1.4")}
+    with running_slurm(3, images=["standin", "router"], shared=apptainer) as running:
         yield running
 
 
@@ -65,7 +67,7 @@ class TestWithStandIns:
     @pytest.fixture(autouse=True)
     def _cancel_leaves_nothing(self, slurm):
         yield
-        slurm.run("scancel --user root")
+        slurm.run("scancel --partition batch; scancel --partition gpu")
         slurm.wait_until_idle()
         assert slurm.leftovers() == []
 
@@ -126,6 +128,32 @@ class TestWithStandIns:
         _smoke(url)
         slurm.submit("engine-2")
         slurm.wait_for(router, "2 of 2 engines serve")
+
+    def test_a_user_without_root_serves_through_the_router_with_apptainer(self, slurm, tmp_path):
+        install = f"""set -e; ln -s {host_prefix("apptainer")}/bin/apptainer /usr/local/bin/
+            for name in standin balancer; do
+                apptainer build --sandbox /srv/$name docker-archive:/opt/k3prov-lab/images/$name.tar
+            done; mkdir /srv/model; chmod -R a+rX /srv/standin /srv/balancer"""
+        for host in slurm.cluster.hosts:
+            assert (done := host.run(install)).returncode == 0, done.stderr
+        self._export(
+            slurm,
+            tmp_path,
+            {"vllm": ["n1", "n2"], "router": ["n1"]},
+            strategy="tp",
+            api_key="unused",
+            extra_env={"NOTE": AWKWARD},
+            model_path="/srv/model",
+            slurm_runtime="apptainer",
+            slurm_images={"vllm": "/srv/standin", "router": "/srv/balancer"},
+        )
+        (slurm.folder / "secrets.env").write_text("VLLM_API_KEY=a $key\n")
+        slurm.run(f"chmod 600 secrets.env && chown -R {lab.OPERATOR} .")
+        router = slurm.submit("router", "--nodelist=n1", user=lab.OPERATOR)
+        engine = slurm.submit("engine-1", user=lab.OPERATOR)
+        _smoke(slurm.wait_for(router, ENDPOINT), env={"K3PROV_API_KEY": "a $key"})
+        head = slurm.wait_for(engine, r"Ready for the router: (\S+)/v1")
+        assert _get(f"{head}/standin")["env"]["NOTE"] == AWKWARD
 
     def test_prefill_and_decode_answer_through_the_router_also_after_they_swap_nodes(self, slurm, tmp_path):
         groups = {"prefill": ["n1"], "decode": ["n2"]}
