@@ -44,6 +44,11 @@ def test_nodes_stand_in_for_an_inventory_and_check_mode_writes_nothing(tmp_path)
     assert _contents(tmp_path / "second") == _contents(tmp_path / "first")
 
 
+def test_a_deployment_that_was_recorded_with_a_key_still_needs_one(tmp_path):
+    arguments = ("--to", "slurm", "-i", "demo", "-e", "k3prov_recorded_with_key=true", "--out", tmp_path)
+    assert "VLLM_API_KEY" in " ".join(k3prov_json("export", *arguments)["needs"])
+
+
 def test_a_refused_plan_is_not_exported(tmp_path):
     arguments = ("--to", "slurm", "--nodes", "1", "-e", "k3prov_hardware=h100", "--out", tmp_path / "out")
     report = k3prov_json("export", *arguments, expect=1)

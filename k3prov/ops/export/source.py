@@ -1,6 +1,7 @@
 """The cluster that `export` plans for, which it learns of without connecting to a host."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 from k3prov.checks import validate_input
 from k3prov.common.errors import InputError
@@ -8,8 +9,10 @@ from k3prov.facts import read_facts
 from k3prov.facts.recording import load_recording
 from k3prov.inventory.model import GROUPS, Inventory
 from k3prov.inventory.read import Variables, read_inventory
+from k3prov.inventory.secrets import API_KEY
 from k3prov.inventory.settings import PREFIX
 from k3prov.plan.cluster import Cluster, build_cluster
+from k3prov.plan.gateway import has_shared_key
 from k3prov.recipes import load_recipe
 
 LOCALHOST = "localhost"
@@ -44,4 +47,15 @@ def export_cluster(inventory: Inventory) -> Cluster:
         for name, host in inventory.hosts.items()
         if host.settings.recording and not options.offline
     }
-    return build_cluster(inventory, facts)
+    return build_cluster(_with_key_named(inventory), facts)
+
+
+def _with_key_named(inventory: Inventory) -> Inventory:
+    """`record` leaves the key out of its inventory, and the files must ask for one all the same."""
+    if not has_shared_key(inventory):
+        return inventory
+    hosts = {
+        name: replace(host, secrets=tuple(sorted({*host.secrets, API_KEY})))
+        for name, host in inventory.hosts.items()
+    }
+    return replace(inventory, hosts=hosts)
