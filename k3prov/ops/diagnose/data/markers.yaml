@@ -107,7 +107,8 @@ stop:
   - KeyboardInterrupt
   - Received SIGTERM
   - SIGTERM received
-  - " CANCELLED AT " # Slurm
+  - "*** STEP " # Slurm has cancelled it
+  - "*** JOB "
 heap_corrupted:
   - corrupted size vs. prev_size
   - double free or corruption
