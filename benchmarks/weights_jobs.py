@@ -11,7 +11,7 @@ from typing import NamedTuple
 from k3prov.agent.bundle import program
 from k3prov.agent.files import write_atomic
 from k3prov.agent.peer.channel import PeerAccess
-from k3prov.agent.peer.networks import Address
+from k3prov.agent.peer.networks import PeerAddress
 from k3prov.agent.weights.base import HostPaths, read_json, write_json
 from k3prov.agent.weights.listing import File
 from k3prov.agent.weights.spec import HubSettings, JobSpec, Peer, Task
@@ -53,7 +53,7 @@ def start_job(folder: Path, files: list[File], chain: list[Path], verify: bool =
     """A folder's name is its host's. The first of the chain has the files."""
     paths = HostPaths(f"{folder}-notes", "", f"{folder}-run")
     peers = [Peer(each.name, may_have=index == 0, receives=index > 0) for index, each in enumerate(chain)]
-    addresses = {each.name: [Address(f"127.0.0.{index + 1}")] for index, each in enumerate(chain)}
+    addresses = {each.name: [PeerAddress(f"127.0.0.{index + 1}")] for index, each in enumerate(chain)}
     task = Task("a/b", "main", "0" * 40, str(folder), files, verify=verify, peers=peers)
     access = PeerAccess(folder.name, PORT, "secret", addresses)
     spec = JobSpec(paths, access, "run", [task], HubSettings([], [], {}, 0), STREAMS, 20, 600)

@@ -18,7 +18,7 @@ from k3prov.agent.compile_cache.sender import CacheSender
 from k3prov.agent.peer.channel import PeerAccess
 from k3prov.agent.peer.connector import PeerConnector
 from k3prov.agent.peer.listener import PeerListener
-from k3prov.agent.peer.networks import Address
+from k3prov.agent.peer.networks import PeerAddress
 from tests.scenarios import closed_port
 
 AOT = "vllm/torch_compile_cache/torch_aot_compile/00c8"
@@ -61,7 +61,7 @@ def files(root):
 @contextmanager
 def serving(serve):
     """Yields the receiver's access."""
-    port, addresses = closed_port(), dict.fromkeys(("peer", "new"), (Address("127.0.0.1"),))
+    port, addresses = closed_port(), dict.fromkeys(("peer", "new"), (PeerAddress("127.0.0.1"),))
     listener = PeerListener(PeerAccess("peer", port, "secret", addresses), serve)
     listener.start()
     try:
@@ -216,7 +216,7 @@ def test_the_job_goes_on_after_a_peer_fails_and_records_the_attempt(peer, new, t
     write(peer, "triton/A/k")
     record, status = tmp_path / "record.json", tmp_path / "status.json"
     with serving(CacheSender(peer, quiet_s=0).serve) as access:
-        access.addresses["down"] = [Address("127.0.0.2")]
+        access.addresses["down"] = [PeerAddress("127.0.0.2")]
         job.fetch(job.CacheJob(asdict(access), str(new), 60, "key", str(record), ["down", "peer"]), status)
     errors = ["from down: Connection refused"]
     assert json.loads(status.read_text()) == {"state": "ended", "copied": {"peer": 10}, "errors": errors}

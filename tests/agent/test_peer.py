@@ -8,16 +8,16 @@ import pytest
 from k3prov.agent.peer.channel import PeerAccess
 from k3prov.agent.peer.connector import PeerConnector
 from k3prov.agent.peer.listener import PeerListener
-from k3prov.agent.peer.networks import Address, local_addresses, routes_between, usable_addresses
+from k3prov.agent.peer.networks import PeerAddress, local_addresses, routes_between, usable_addresses
 from tests.scenarios import closed_port
 
 
 def host(number, *others):
-    return [Address(f"127.0.0.{number}", 24, "eth0", 1000), *others]
+    return [PeerAddress(f"127.0.0.{number}", 24, "eth0", 1000), *others]
 
 
 def rail(ip, name="ib0", speed=400_000, prefix=24):
-    return Address(ip, prefix, name, speed)
+    return PeerAddress(ip, prefix, name, speed)
 
 
 @pytest.fixture
@@ -107,7 +107,7 @@ def test_the_fastest_routes_come_first_and_the_hosts_own_addresses_last(own, the
 def test_only_faster_interfaces_are_offered_beside_the_hosts_address():
     main, slow, fast = rail("10.0.0.1", "eth0", 25_000), rail("169.254.3.1", "usb0", 425), rail("10.1.0.1")
     assert usable_addresses("10.0.0.1", [slow, fast, main]) == [main, fast]
-    assert usable_addresses("10.0.0.1", []) == [Address("10.0.0.1")]
+    assert usable_addresses("10.0.0.1", []) == [PeerAddress("10.0.0.1")]
     assert usable_addresses("10.0.0.1", [slow, fast, main], "10.0.0.0/24") == [main]
 
 

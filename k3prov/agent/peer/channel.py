@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from .networks import Address
+from .networks import PeerAddress
 
 CONNECT_S, STALL_S = 3, 60
 _MAX_MESSAGE_BYTES = 2**24
@@ -30,14 +30,14 @@ class PeerAccess:
     host: str
     port: int
     secret: str = field(repr=False)
-    addresses: dict[str, list[Address]]  # of every host, as `usable_addresses` returns them
+    addresses: dict[str, list[PeerAddress]]  # of every host, as `usable_addresses` returns them
 
     def proof(self, role: str, server: str, nonces: bytes) -> bytes:
         return hmac.digest(self.secret.encode(), f"{role} {server} ".encode() + nonces, "sha256")
 
 
 def parse_access(data: dict[str, Any]) -> PeerAccess:
-    addresses = {name: [Address(*row) for row in rows] for name, rows in data["addresses"].items()}
+    addresses = {name: [PeerAddress(*row) for row in rows] for name, rows in data["addresses"].items()}
     return PeerAccess(data["host"], data["port"], data["secret"], addresses)
 
 

@@ -13,7 +13,7 @@ from ..process import CommandError, output
 _UNKNOWN_SPEED = 10_000  # a virtual machine's NIC reports none
 
 
-class Address(NamedTuple):
+class PeerAddress(NamedTuple):
     ip: str
     prefix: int = 0  # 0 if it is not known
     interface: str = ""
@@ -23,14 +23,14 @@ class Address(NamedTuple):
 Route = tuple[str, str]  # this host's address and the peer's
 
 
-def local_addresses() -> list[Address]:
+def local_addresses() -> list[PeerAddress]:
     """The global addresses of the interfaces that are up. Empty if they cannot be read."""
     try:
         links = json.loads(output("ip", "-json", "address", "show", "up", "scope", "global"))
     except (CommandError, ValueError):
         return []
     return [
-        Address(entry["local"], entry["prefixlen"], link["ifname"], _speed(link["ifname"]))
+        PeerAddress(entry["local"], entry["prefixlen"], link["ifname"], _speed(link["ifname"]))
         for link in links
         if "LOWER_UP" in link.get("flags", ())
         for entry in link.get("addr_info", ())
@@ -46,16 +46,18 @@ def _speed(interface: str) -> int:
     return speed if speed > 0 else _UNKNOWN_SPEED
 
 
-def usable_addresses(main: str, addresses: Sequence[Address], network: str | None = None) -> list[Address]:
+def usable_addresses(
+    main: str, addresses: Sequence[PeerAddress], network: str | None = None
+) -> list[PeerAddress]:
     """The address for peers, and then those on faster interfaces. With a network, only those in it."""
     if network:
         subnet = ip_network(network, strict=False)
         return [address for address in addresses if ip_address(address.ip) in subnet]
-    first = next((address for address in addresses if address.ip == main), Address(main))
+    first = next((address for address in addresses if address.ip == main), PeerAddress(main))
     return [first, *(address for address in addresses if address.speed > first.speed)]
 
 
-def routes_between(own: Sequence[Address], theirs: Sequence[Address]) -> list[list[Route]]:
+def routes_between(own: Sequence[PeerAddress], theirs: Sequence[PeerAddress]) -> list[list[Route]]:
     """The routes to try, in groups of one speed, the fastest first. The first addresses come last.
 
     Two addresses pair if they share a subnet, or else the interface's name, as on a routed fabric's rail.

@@ -3,11 +3,11 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from k3prov.agent.peer.networks import Address, usable_addresses
+from k3prov.agent.peer.networks import PeerAddress, usable_addresses
 from k3prov.plan.cluster import Cluster
 
 
-def peer_addresses(cluster: Cluster, main: str, reported: Iterable[Sequence[Any]]) -> list[Address]:
+def peer_addresses(cluster: Cluster, main: str, reported: Iterable[Sequence[Any]]) -> list[PeerAddress]:
     """`reported` is the host's `local_addresses`. Empty if the host has none in k3prov_stage_network."""
-    addresses = [Address(*row) for row in reported]
+    addresses = [PeerAddress(*row) for row in reported]
     return usable_addresses(main, addresses, cluster.inventory.settings.stage_network)

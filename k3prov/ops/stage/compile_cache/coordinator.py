@@ -9,7 +9,7 @@ from typing import Any
 
 from k3prov.agent.compile_cache.job import ENDED, SERVING, CacheJob, CacheJobStatus
 from k3prov.agent.peer.channel import PeerAccess
-from k3prov.agent.peer.networks import Address
+from k3prov.agent.peer.networks import PeerAddress
 from k3prov.common import paths
 from k3prov.common.text import listed
 from k3prov.facts.recording import ReadError
@@ -48,7 +48,7 @@ class _CopyRun:
         self._cluster, self._copies, self._in_play = cluster, copies, in_play
         self._secret = secrets.token_hex(32)
         self._seconds = min(cluster.inventory.settings.stage_timeout, _LIMIT_S)
-        self._addresses: dict[str, list[Address]] = {}
+        self._addresses: dict[str, list[PeerAddress]] = {}
         self._statuses: dict[str, CacheJobStatus] = {}
 
     def run(self) -> Calls[dict[str, CacheResult]]:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from k3prov.agent.peer.networks import Address
+from k3prov.agent.peer.networks import PeerAddress
 from k3prov.artifacts.images import HostImages
 from k3prov.facts.recording import ReadError
 from k3prov.ops.stage import Calls, HostCall
@@ -70,7 +70,7 @@ class SpreadPlanner:
             return f"port {self._port} is planned for a service"
         return None if self._addresses(host.name) else "the host has no address in k3prov_stage_network"
 
-    def _addresses(self, host: str) -> list[Address]:
+    def _addresses(self, host: str) -> list[PeerAddress]:
         store = self._stores[host]
         main = store.address or self._cluster.detected_site().nodes[host].address
         return peer_addresses(self._cluster, main, store.addresses)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from k3prov.agent.peer.networks import Address
+from k3prov.agent.peer.networks import PeerAddress
 from k3prov.agent.weights.base import Json
 from k3prov.agent.weights.listing import File, files_of
 from k3prov.artifacts.models import Model, model_path, models_of
@@ -37,7 +37,7 @@ class HostWeights:
     job: Json  # the progress of one that is running, else empty
     locations: dict[Model, StoredModel]
     pins: Pins
-    peer_addresses: Sequence[Address] = ()  # none if the host is not on k3prov_stage_network
+    peer_addresses: Sequence[PeerAddress] = ()  # none if the host is not on k3prov_stage_network
     cores: int = 1
 
     @property

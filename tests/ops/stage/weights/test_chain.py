@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from k3prov.agent.peer.networks import Address
+from k3prov.agent.peer.networks import PeerAddress
 from k3prov.agent.weights import agent
 from tests.lab.hub import checkpoint
 from tests.ops.stage.weights import faults
@@ -165,7 +165,7 @@ def with_networks(monkeypatch, hosts, *networks):
     def before(call):
         last = hosts[call.host].address.rpartition(".")[2]
         addresses = [
-            Address(f"127.0.{number}.{last}", 24, f"eth{number}", speed) for number, speed in networks
+            PeerAddress(f"127.0.{number}.{last}", 24, f"eth{number}", speed) for number, speed in networks
         ]
         monkeypatch.setattr(agent, "local_addresses", lambda: addresses)
 
