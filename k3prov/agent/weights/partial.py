@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import os
 import threading
 from collections.abc import Iterator
@@ -12,13 +13,22 @@ from .base import StageError, error_message
 from .integrity import CHUNK_BYTES, digest_of, new_hasher
 from .listing import File
 
+_FLUSH_BYTES = 2**25
+_SYNC_FILE_RANGE_WRITE = 2
+_LIBC = ctypes.CDLL(None)
+
+
+def _start_writeback(descriptor: int, offset: int, count: int) -> None:
+    """The disk would otherwise idle until a tenth of the memory is dirty. fsync reports any error."""
+    _LIBC.sync_file_range(descriptor, ctypes.c_int64(offset), ctypes.c_int64(count), _SYNC_FILE_RANGE_WRITE)
+
 
 class PartialFile:
     """One thread writes at a time. The hash carries over when another source takes up the file."""
 
     def __init__(self, path: Path, file: File, root: Path) -> None:
         self.path, self.file, self._root = path, file, root
-        self.length = 0
+        self.length = self._flushed = 0
         self.digest: str | None = None  # once it is verified
         self.is_discarded = False
         self._hasher = new_hasher(file.size, file.digest)
@@ -44,6 +54,9 @@ class PartialFile:
             while written < len(chunk):
                 written += os.pwrite(self.descriptor, chunk[written:], self.length + written)
         self._advance(chunk)
+        if self.length - self._flushed >= _FLUSH_BYTES:
+            _start_writeback(self.descriptor, self._flushed, self.length - self._flushed)
+            self._flushed = self.length
 
     def verify(self, expected: str) -> bool:
         actual = self._hasher.hexdigest()

@@ -12,10 +12,10 @@ from typing import Callable
 from ..peer.channel import Channel, PeerAccess
 from ..peer.connector import PeerConnector
 from .base import Json
-from .integrity import CHUNK_BYTES
 from .partial import PartialFile
 
 HEARTBEAT_S = 0.5
+_BUFFER_BYTES = 2**20  # the larger a read, the less the threads wait for the interpreter
 _SILENT_S = 3  # after which the hosts behind a peer copy from elsewhere
 _GONE_S = 10  # after which nobody waits for it, and another host takes over its download
 _RETRY_S, _MAX_RETRY_S = 0.1, 5
@@ -130,7 +130,7 @@ def receive_file(
     `on_idle` is called while the sender has nothing that this host lacks.
     """
     channel.send({"file": key, "offset": partial.length})
-    buffer = memoryview(bytearray(CHUNK_BYTES))
+    buffer = memoryview(bytearray(_BUFFER_BYTES))
     while "digest" not in (message := channel.receive()):
         if "error" in message:
             raise ConnectionError(message["error"])
