@@ -124,10 +124,9 @@ def main() -> int:
             name = f"The others, while {slow.name} sends{' and receives' * receiving} at a quarter"
             met.append(holds(name, spread(inventory, empty, slow).copying / one_copy, SLOW_TARGET))
             limit(slow, MBIT, receiving)
-    cpu_ratio, speed = weights_copy.compare()
-    met.append(weights_copy.meets_targets(cpu_ratio, speed))
+    cpu_ratio, is_copy_good = weights_copy.measure()
     print(f"spread_ratio={even.copying / one_copy:.2f} cpu_ratio={cpu_ratio:.2f}")
-    return int(not all(met))
+    return int(not (all(met) and is_copy_good))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 import os
 import shutil
-import socket
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from ansible.module_utils.basic import AnsibleModule
 
 from ..module_utils.agent.files import write_atomic
 from ..module_utils.agent.image import jobs, runtime
-from ..module_utils.agent.peer.networks import local_addresses
+from ..module_utils.agent.peer.networks import local_addresses, source_address
 from ..module_utils.agent.process import CommandError, output
 
 DOCUMENTATION = r"""
@@ -106,15 +105,8 @@ def measure(options: dict[str, Any]) -> dict[str, Any]:
         "serving": jobs.is_serving(),
         "archives": archives,
         "addresses": local_addresses(),
-        "address": _source_address(options["route_to"]) if options["route_to"] else None,
+        "address": source_address(options["route_to"]) if options["route_to"] else None,
     }
-
-
-def _source_address(target: str) -> str:
-    """A UDP socket finds it without sending."""
-    with socket.socket(socket.AF_INET6 if ":" in target else socket.AF_INET, socket.SOCK_DGRAM) as udp:
-        udp.connect((target, 9))
-        return str(udp.getsockname()[0])
 
 
 def pin(options: dict[str, Any]) -> dict[str, Any]:

@@ -11,20 +11,12 @@ from pathlib import Path
 
 from ..bundle import program
 from ..files import write_atomic
-from ..process import start_unit, stop_unit, unit_state
+from ..process import LOW_PRIORITY, start_unit, stop_unit, unit_state
 from .job import ENDED, FETCHING, STARTING, CacheJob, CacheJobStatus
 
 UNIT = "k3stage-caches"  # `prune` waits for every k3stage-* unit
 _PRIVATE, _STATUS = Path("/run", UNIT), Path("/run", f"{UNIT}.json")
 _START_S = 20
-# An engine that is serving comes first.
-_PRIORITY = (
-    "Nice=10",
-    "IOSchedulingClass=best-effort",
-    "IOSchedulingPriority=7",
-    "CPUWeight=20",
-    "IOWeight=20",
-)
 
 
 def start(job: CacheJob) -> CacheJobStatus:
@@ -37,7 +29,7 @@ def start(job: CacheJob) -> CacheJobStatus:
         CacheJobStatus().save(_STATUS)
         argv = [sys.executable, "-I", f"{_PRIVATE}/job.py", f"{_PRIVATE}/job.json", str(_STATUS)]
         lifetime = (f"RuntimeDirectory={UNIT}", "RuntimeDirectoryMode=0700", f"RuntimeMaxSec={job.seconds}")
-        start_unit(UNIT, "copying the compile caches", argv, (*lifetime, *_PRIORITY))
+        start_unit(UNIT, "copying the compile caches", argv, (*lifetime, *LOW_PRIORITY))
     except BaseException:
         shutil.rmtree(_PRIVATE, ignore_errors=True)
         raise

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import socket
 from collections.abc import Sequence
 from ipaddress import ip_address, ip_interface, ip_network
 from pathlib import Path
@@ -36,6 +37,13 @@ def local_addresses() -> list[PeerAddress]:
         for entry in link.get("addr_info", ())
         if "local" in entry and not entry.get("tentative")
     ]
+
+
+def source_address(target: str) -> str:
+    """This host's address on its route to another. A UDP socket finds it without sending."""
+    with socket.socket(socket.AF_INET6 if ":" in target else socket.AF_INET, socket.SOCK_DGRAM) as udp:
+        udp.connect((target, 9))
+        return str(udp.getsockname()[0])
 
 
 def _speed(interface: str) -> int:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import shlex
 import shutil
-import socket
 import sys
 import time
 from dataclasses import asdict, replace
@@ -14,8 +13,8 @@ from typing import TYPE_CHECKING, ClassVar
 
 from ..bundle import program
 from ..files import write_atomic
-from ..peer.networks import local_addresses
-from ..process import CommandError, start_unit, stop_unit, unit_state, which
+from ..peer.networks import local_addresses, source_address
+from ..process import LOW_PRIORITY, CommandError, start_unit, stop_unit, unit_state, which
 from . import hub
 from .base import (
     EVICT,
@@ -50,9 +49,7 @@ class JobUnit:
     def start(self, spec: JobSpec, argv: list[str]) -> None:
         properties = [
             *(f"RuntimeDirectory={UNIT}", "RuntimeDirectoryMode=0700", f"RuntimeMaxSec={spec.seconds}"),
-            # An engine that is serving comes first.
-            *("Nice=10", "IOSchedulingClass=best-effort", "IOSchedulingPriority=7"),
-            *("CPUWeight=20", "IOWeight=20", "TimeoutStopSec=30"),
+            *(*LOW_PRIORITY, "TimeoutStopSec=30"),
         ]
         if runtime := which(spec.hub.run[0]):
             remove = f"{runtime} rm --force {hub.CONTAINER} >/dev/null 2>&1"
@@ -104,13 +101,8 @@ class WeightsAgent:
         return answer
 
     def pins(self, route_to: str | None = None) -> Json:
-        """The pins, and this host's source address towards another. A UDP socket finds it without sending."""
-        address = None
-        if route_to:
-            family = socket.AF_INET6 if ":" in route_to else socket.AF_INET
-            with socket.socket(family, socket.SOCK_DGRAM) as udp:
-                udp.connect((route_to, 9))
-                address = udp.getsockname()[0]
+        """The pins, and this host's source address towards another."""
+        address = source_address(route_to) if route_to else None
         return {"pins": self._pins.read_text() if self._pins.exists() else "", "address": address}
 
     def inspect(self, models: list[Json]) -> Json:
