@@ -38,7 +38,7 @@ def with_rsync(source: Path, target: Path, files: list[File]) -> None:
     def copy(file: File) -> None:
         path = target / file.name
         run(["rsync", f"rsync://127.0.0.1:{PORT}/k3/{file.name}", path])
-        if file.digest not in run(["openssl", "dgst", "-sha256", path]):
+        if str(file.digest) not in run(["openssl", "dgst", "-sha256", path]):
             raise SystemExit(f"rsync damaged {path}")
         run(["sync", path])
 
