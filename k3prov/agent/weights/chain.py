@@ -13,6 +13,8 @@ from .peers import PeerStatus
 from .spec import Peer
 
 _SLOW = 0.5  # of the rate that is known to be possible
+# The levels from which hosts are slow, the slowest last, and of those that cannot download.
+SLOW_LEVEL, NO_HUB_LEVEL = 10**6, 10**15
 
 Status = Callable[[str], PeerStatus]
 
@@ -77,42 +79,63 @@ def choose_source(
 
 
 class Measurement(NamedTuple):
-    """A few seconds of copying without a change of the order."""
+    """A few seconds of copying, in which the order did not change."""
 
     rate: float
-    source_rate: float  # at which the bytes reach the source itself
+    source: PeerStatus
     is_backlog: bool  # the source has all of the files that are being copied
-    source_receives: bool
+    was_idle: bool = False  # a stream had to wait for its source, so the link was not the limit
+
+
+class Move(NamedTuple):
+    is_source: bool  # or else this host
+    level: int
+    reason: str
 
 
 class SlowHostDetector:
-    """A slow link has two ends. The sender is moved first, and the receiver if the next link is slow too."""
+    """A slow link has two ends. The sender is moved first, and the receiver if the next link is slow too.
+
+    A receiver that is slow stays behind every other host until it keeps up again.
+    """
 
     def __init__(self) -> None:
-        self._best, self._has_measured = 0.0, False
-        self._moved: list[str] = []  # since the rate was last good
+        self._best = 0.0
+        self._missed = 0.0  # the rate that this host was found slow for missing
+        self._has_measured = self._has_moved_source = self._was_slow = False
 
-    def to_move(self, position: Position, measured: Measurement, last_moved: PeerStatus) -> str | None:
-        """Which end goes to the end of the chain: "source", "host" or neither."""
-        is_first = measured.is_backlog and not measured.source_rate
-        is_new = not (self._has_measured or position.level or last_moved.level)
-        self._has_measured = True
-        if is_first and is_new and position.rank + 1 < len(position.peers):
+    def move(self, position: Position, measured: Measurement, known: Sequence[PeerStatus]) -> Move | None:
+        """`known` has the status of this host, and of the peers that it has watched."""
+        end = 1 + max((status.level for status in known if status.level < SLOW_LEVEL), default=0)
+        if position.level >= SLOW_LEVEL:
+            return self._while_slow(position.level, measured, end) if position.level < NO_HUB_LEVEL else None
+        if measured.was_idle:
+            return None
+        rate, source, is_first = measured.rate, measured.source, not measured.source.is_relay
+        is_new, self._has_measured, self._best = not self._has_measured, True, max(self._best, rate)
+        if is_first and is_new and end == 1 and position.rank + 1 < len(position.peers):
             # Nothing shows what rate is possible, until a second host has had the first place.
-            return "host"
-        self._best = max(self._best, measured.rate)
-        possible = max(
-            measured.source_rate,
-            self._best if measured.is_backlog else 0,
-            last_moved.rate_when_moved if is_first else 0,
-        )
-        if measured.rate >= _SLOW * possible:
-            self._moved.clear()
+            return Move(False, end, "The next host takes the first place, to compare the rates")
+        first_rates = [status.rate_when_first for status in known if is_first and not self._was_slow]
+        needed = _SLOW * max(source.rate, self._best if measured.is_backlog else 0, *first_rates)
+        if rate > needed:
+            self._has_moved_source = False
             return None
-        if "host" in self._moved:
+        if not (is_first or self._has_moved_source):
+            self._has_moved_source = True
+            return Move(True, end, "It may be slow, and goes to the end of the chain")
+        self._has_moved_source, self._was_slow, self._missed = False, True, needed
+        level = SLOW_LEVEL + int(10**12 / (rate + 1))
+        return Move(False, level, "This host is slow, and goes behind the others")
+
+    def _while_slow(self, level: int, measured: Measurement, end: int) -> Move | None:
+        source, self._best = measured.source, measured.rate
+        needed = _SLOW * source.rate if source.rate and source.level < SLOW_LEVEL else self._missed
+        if measured.rate > needed or (measured.was_idle and not self._missed):
+            self._has_moved_source, self._missed = False, 0
+            return Move(False, end, "This host keeps up again")
+        if measured.was_idle or self._has_moved_source or not 0 < source.level < SLOW_LEVEL:
             return None
-        end = "source" if measured.source_receives and not self._moved else "host"
-        self._moved.append(end)
-        if end == "host":
-            self._best = measured.rate
-        return end
+        # A sender that was moved may be the slow end after all. If it is not, it comes back by itself.
+        self._has_moved_source = True
+        return Move(True, level + 1, "It goes behind this host, to compare the rates")

@@ -38,10 +38,12 @@ class Downloader:
     def abort(self) -> None:
         self._aborted.set()
 
-    def download(self, file: File) -> None:
+    def require_route(self) -> None:
         if not self._has_route:
             hub.require_route(self._spec.hub)
             self._has_route = True
+
+    def download(self, file: File) -> None:
         partial = self._inbox.open(file)
         chunks = hub_http.content(
             self._spec.hub, self._task.model, self._task.commit, file, partial.length, self._wait

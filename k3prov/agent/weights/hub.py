@@ -69,7 +69,6 @@ def _full_listing(hub: HubSettings, model: str, revision: str, timeout: int) -> 
 
 def download(hub: HubSettings, request: Json, folder: Path, waiting: Callable[[str], None]) -> Iterator[str]:
     """Yield each file's name as soon as it is complete."""
-    require_route(hub)
     folder.mkdir(parents=True, exist_ok=True)
     discard_leftovers(folder)
     for reply in _client(hub, {**request, "folder": str(folder), "timeout": hub.timeout}, folder):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import Callable
 
 from .listing import File
 from .local_model import LocalModel
@@ -47,14 +48,14 @@ class Inbox:
         with self._lock:
             self.received += size
 
-    def open(self, file: File) -> PartialFile:
+    def open(self, file: File, on_read: Callable[[], None] = lambda: None) -> PartialFile:
         """With all that has arrived of it before, also in an earlier job."""
         if file not in self._partials:
             key = self.local.task.key_of(file)
             partial = PartialFile(self.local.writer.incoming / key, file, self.local.location.root)
             self._partials[file] = partial
             self.server.relay(key, partial)
-            partial.resume()
+            partial.resume(on_read)
         return self._partials[file]
 
     def finish(self, file: File, digest: str, source: str | None) -> bool:

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Callable
 
 from .base import StageError, error_message
 from .integrity import CHUNK_BYTES, digest_of, new_hasher
@@ -37,7 +38,7 @@ class PartialFile:
             path.parent.mkdir(parents=True, exist_ok=True)
             self.descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o644)
 
-    def resume(self) -> None:
+    def resume(self, on_read: Callable[[], None]) -> None:
         """Hashes what an earlier job left."""
         with self._disk_errors():
             if os.fstat(self.descriptor).st_size > self.file.size:
@@ -45,6 +46,7 @@ class PartialFile:
             chunk = memoryview(bytearray(CHUNK_BYTES))
             while count := os.preadv(self.descriptor, [chunk], self.length):
                 self._advance(chunk[:count])
+                on_read()
 
     def append(self, chunk: memoryview) -> None:
         if self.length + len(chunk) > self.file.size:

@@ -71,18 +71,18 @@ class PeerServer:
                 del self._files[key]
             self._changed.notify_all()
 
-    def move_behind(self, level: int) -> None:
-        """Goes to the end of the chain, unless the next host would then download the same files."""
+    def _move_behind(self, level: int) -> None:
+        """A host that downloads stays, or the next would download the same files."""
         with self._changed:
             if not self.status.downloading:
-                self.publish(level=max(level, self.status.level) + 1, rate_when_moved=self.status.rate)
+                self.publish(level=max(level, self.status.level + 1))
 
     def _serve(self, channel: Channel) -> None:
         request = channel.receive()
         if "watch" in request:
             self._send_status(channel)
         elif "move_behind" in request:
-            self.move_behind(request["move_behind"])
+            self._move_behind(request["move_behind"])
         elif "results" in request:
             self.results = request["results"]
             self._on_results()

@@ -17,7 +17,8 @@ from .partial import PartialFile
 HEARTBEAT_S = 0.5
 _BUFFER_BYTES = 2**20  # the larger a read, the less the threads wait for the interpreter
 _SILENT_S = 3  # after which the hosts behind a peer copy from elsewhere
-_GONE_S = 10  # after which nobody waits for it, and another host takes over its download
+_AWAITED_S = 10  # after which nobody waits for its files, and another host takes over its download
+_GONE_S = 300  # after which the jobs that might serve it end
 _RETRY_S, _MAX_RETRY_S = 0.1, 5
 _UNUSED_S = 10  # a peer whose status is not used for so long is no longer watched
 
@@ -31,7 +32,8 @@ class PeerStatus:
     hub_failed: bool = False
     level: int = 0  # the chain is in the order of this, and then of the plan
     rate: float = 0  # of the bytes that arrive
-    rate_when_moved: float = 0
+    rate_when_first: float = 0  # when it gave up the first place
+    is_relay: bool = False  # it has received files in this run
     result: Json | None = None  # its last progress
     # The watching host sets these.
     is_gone: bool = False
@@ -63,10 +65,10 @@ class Peers:
             return self._statuses[name]
 
     @property
-    def last_moved(self) -> PeerStatus:
-        """Of the peers that have been watched, the one that last went to the end of the chain."""
+    def watched(self) -> list[PeerStatus]:
+        """The last status of each peer that has been watched."""
         with self._lock:
-            return max(self._statuses.values(), key=lambda status: status.level, default=PeerStatus())
+            return list(self._statuses.values())
 
     def connect(self, name: str) -> Channel:
         return self._connector.connect(name)
@@ -99,10 +101,9 @@ class Peers:
         if name not in self._heard:
             is_gone = now >= self._grace_end
             return PeerStatus(checking=not is_gone, is_gone=is_gone, error=reason(error))
-        is_gone = isinstance(error, ConnectionRefusedError) or now - self._heard[name] > _GONE_S
-        return replace(
-            last, checking=not is_gone, is_gone=is_gone, have=(), wants=(), rate=0, connecting=False
-        )
+        silence = _GONE_S if isinstance(error, ConnectionRefusedError) else now - self._heard[name]
+        silent = replace(last, have=(), wants=(), rate=0, connecting=False)
+        return replace(silent, checking=silence < _AWAITED_S, is_gone=silence >= _GONE_S)
 
     def _update(self, name: str, status: PeerStatus) -> None:
         with self._lock:

@@ -10,13 +10,15 @@ import time
 from collections import Counter
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 from typing import Callable
 
 from ..peer.channel import Channel
 from ..text import size_text
 from .base import StageError
-from .chain import Measurement, Position, SlowHostDetector, choose_source, nearest_source
+from .chain import NO_HUB_LEVEL, Measurement, Position, SlowHostDetector, choose_source, nearest_source
 from .download import Downloader
+from .hub_errors import HubError
 from .inbox import TRIES, Inbox
 from .listing import File
 from .peers import Peers, reason, receive_file
@@ -49,15 +51,16 @@ class Transfer:
         self._streams: dict[Future[None], _Stream] = {}
         self._failures: Counter[tuple[File, str]] = Counter()
         self._errors: dict[File, str] = {}
+        self._space_check: Future[None] | None = None
         self._detector = SlowHostDetector()
         self._began = self._space_checked = time.monotonic()
         self._window = self._began, 0  # when it began, and the bytes that had arrived by then
-        self._was_idle = threading.Event()  # within the window, so the link was not the limit
+        self._was_idle = threading.Event()  # within the window
 
     def run(self) -> None:
         total = sum(file.size for file in self._local.wanted)
         self._inbox.progress.begin("waiting", total, self._local.writer.incoming)
-        pool = ThreadPoolExecutor(self._spec.streams + 1)
+        pool = ThreadPoolExecutor(self._spec.streams + 2)  # and the hub's client, and the check of the space
         try:
             while True:
                 self._wake.clear()
@@ -69,7 +72,7 @@ class Transfer:
                 self._reroute()
                 self._measure()
                 self._assign(pool)
-                self._check_space()
+                self._check_space(pool)
                 self._wake.wait(_TICK_S)
         finally:
             self._downloader.abort()
@@ -90,20 +93,21 @@ class Transfer:
 
         busy = {file for stream in self._streams.values() for file in stream.files}
         position, for_client, awaited = self._position, [], None
+        status = cache(self._peers.status)  # one that changed meanwhile would start later files first
         for file in (file for file in self._inbox.missing() if file not in busy):
             if len(self._streams) >= self._spec.streams + self._downloader.runs_client:
                 break
             excluded = self._excluded(file)
             load = Counter(stream.source for stream in self._streams.values())
-            action, peer = choose_source(
-                position, self._task.key_of(file), self._peers.status, excluded, load
-            )
+            action, peer = choose_source(position, self._task.key_of(file), status, excluded, load)
             if action == "copy" and peer:
-                start(_Stream([file], peer, (position.level, self._peers.status(peer).level)), self._copy)
+                start(_Stream([file], peer, (position.level, status(peer).level)), self._copy)
             elif action == "wait":
                 awaited = awaited or peer
             elif action != "download" or self._task.no_listing:
                 raise self._no_source_error(file, action, peer)
+            elif not self._may_download():
+                break
             elif self._downloader.needs_client(file):
                 for_client.append(file)
             else:
@@ -117,6 +121,8 @@ class Transfer:
         sources = {stream.source for stream in self._streams.values()}
         if (None in sources) != self._server.status.downloading:
             self._server.publish(downloading=None in sources)
+        if sources and not self._server.status.is_relay:
+            self._server.publish(is_relay=True)
         if None in sources:
             activity = self._downloader.activity
         elif sources:
@@ -127,7 +133,7 @@ class Transfer:
 
     def _copy(self, stream: _Stream) -> None:
         (file,), peer = stream.files, str(stream.source)
-        partial = self._inbox.open(file)
+        partial = self._inbox.open(file, self._was_idle.set)
         offset = partial.length
         try:
             with self._peers.connect(peer) as stream.channel:
@@ -145,8 +151,8 @@ class Transfer:
         if digest is None:  # the damage began further up the chain, and is reported there
             self._inbox.discard(file)
         elif not self._inbox.finish(file, file.digest or digest, peer) and offset == 0:
-            # All of it came from this peer, which holds its own copy to be good.
-            self._failures[file, peer] = TRIES
+            # All of it came from this peer, which holds its own copy to be good. It gets one more try.
+            self._failures[file, peer] += TRIES - 1
             self._errors[file] = f" The copy from {peer} was damaged."
             self._inbox.progress.report_bad_copy(peer)
 
@@ -176,7 +182,7 @@ class Transfer:
         elif now - since >= min(max((now - self._began) / 10, _MIN_WINDOW_S), _MAX_WINDOW_S):
             self._window = now, self._inbox.received
             self._server.publish(rate=(self._inbox.received - before) / (now - since))
-            if self._streams and not (self._server.status.downloading or self._was_idle.is_set()):
+            if self._streams and not self._server.status.downloading:
                 self._move_slow_host(self._server.status.rate)
             self._was_idle.clear()
 
@@ -184,26 +190,39 @@ class Transfer:
         copies = [(str(stream.source), stream.files[0]) for stream in self._streams.values()]
         name = Counter(source for source, _ in copies).most_common(1)[0][0]
         is_backlog = all(self._task.key_of(file) in self._peers.status(peer).have for peer, file in copies)
-        receives = any(peer.receives for peer in self._task.peers if peer.name == name)
-        measured = Measurement(rate, self._peers.status(name).rate, is_backlog, receives)
-        last_moved = self._peers.last_moved
-        end = self._detector.to_move(self._position, measured, last_moved)
-        level = max(last_moved.level, self._server.status.level)
-        if end == "host":
-            self._server.move_behind(level)
-        elif end == "source":
-            threading.Thread(
-                target=self._peers.notify, args=(name, {"move_behind": level}), daemon=True
-            ).start()
-        if end:
-            moved = name if end == "source" else "this host"
-            print(f"{size_text(rate)}/s from {name}. Moving {moved} to the end of the chain.", flush=True)
+        source = self._peers.status(name)
+        known = [self._server.status, *self._peers.watched]
+        measured = Measurement(rate, source, is_backlog, self._was_idle.is_set())
+        move = self._detector.move(self._position, measured, known)
+        if move is None:
+            return
+        print(f"{size_text(rate)}/s from {name}. {move.reason}.", flush=True)
+        if move.is_source:
+            request = {"move_behind": move.level}
+            threading.Thread(target=self._peers.notify, args=(name, request), daemon=True).start()
+        else:
+            self._server.publish(level=move.level, rate_when_first=0 if source.is_relay else rate)
 
-    def _check_space(self) -> None:
+    def _may_download(self) -> bool:
+        """A host with no route to the hub lets the others try first."""
+        try:
+            self._downloader.require_route()
+        except HubError:
+            if self._server.status.level >= NO_HUB_LEVEL:
+                raise
+            self._server.publish(level=NO_HUB_LEVEL)
+            return False
+        return True
+
+    def _check_space(self, pool: ThreadPoolExecutor) -> None:
         """Stops before the disk is full, if something else has taken the space, such as the image."""
-        if time.monotonic() - self._space_checked > _CHECK_SPACE_S:
+        if self._space_check and self._space_check.done():
+            self._space_check.result()
+            self._space_check = None
+        if self._space_check is None and time.monotonic() - self._space_checked > _CHECK_SPACE_S:
             self._space_checked = time.monotonic()
-            self._local.writer.require_space(self._inbox.missing())
+            # In a thread, since a host whose disk hangs must still step out of the chain.
+            self._space_check = pool.submit(self._local.writer.require_space, self._inbox.missing())
 
     def _no_source_error(self, file: File, action: str, peer: str | None) -> StageError:
         if action == "unreachable" and peer:

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 from k3prov.agent.peer.channel import PeerAccess
 from k3prov.agent.weights.base import Json, StageError
@@ -130,8 +130,9 @@ class _Attempt:
         streams = settings.stage_streams or min(max(cores // 2, _MIN_STREAMS), _MAX_STREAMS)
         for host, host_tasks in tasks.items():
             access = PeerAccess(host, settings.stage_port, secret, addresses)
+            own_tasks = [replace(t, peers=[p for p in t.peers if p.name in addresses]) for t in host_tasks]
             spec = JobSpec(
-                *(HOST_PATHS, access, run, host_tasks, hub_client(self._cluster, host, self._images)),
+                *(HOST_PATHS, access, run, own_tasks, hub_client(self._cluster, host, self._images)),
                 streams=streams,
                 grace=_GRACE_S + _GRACE_PER_HOST_S * len(tasks),
                 seconds=settings.stage_timeout,
@@ -140,7 +141,10 @@ class _Attempt:
             call = host, {"operation": "start", "job": asdict(spec)}, f"{host}: starting"
             # If a host that only serves files fails, the others copy from elsewhere.
             answer = (yield from self._call(*call)) if host in workers else (yield HostCall(*call))
-            started += [] if "error" in answer else [host]
+            if "error" in answer:
+                del addresses[host]  # so that the later hosts do not wait for it
+            else:
+                started.append(host)
         return started
 
     def _record(self, host: str, progress: Json) -> None:

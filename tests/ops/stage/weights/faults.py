@@ -29,6 +29,18 @@ os.pwrite = pwrite
 """
 
 
+def hangs(size):
+    return f"""
+import os, shutil, time
+def pwrite(fd, data, offset, real=os.pwrite):
+    if offset > {size}:
+        shutil.disk_usage = lambda _: time.sleep(3600)
+        time.sleep(3600)
+    return real(fd, data, offset)
+os.pwrite = pwrite
+"""
+
+
 def disk_is_full_after(size):
     return disk_fails_between(size, 2**63)
 

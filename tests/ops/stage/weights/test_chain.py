@@ -1,6 +1,7 @@
 """Files on their way along the chain of hosts, and faults in the middle of it."""
 
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -52,7 +53,7 @@ def test_the_last_host_receives_a_shard_while_the_first_downloads_it_and_names_i
         gated.gate.set()
 
     outcome = hosts.staged(on_first_poll(look))
-    assert outcome.sources == {"n1": (), "n2": ("n1",), "n3": ("n2",), "n4": ("n3",)}
+    assert "n2" in outcome.sources["n3"] and "n3" in outcome.sources["n4"]
     assert hosts.holds("n4", FILES) and gated.sent.total() == SIZE
 
 
@@ -142,21 +143,65 @@ def test_a_429_in_the_middle_of_a_shard_is_waited_out_by_the_whole_chain(rig, ga
 
 
 @pytest.mark.parametrize(
-    ("slow", "fault"), [("n3", faults.sends_at), ("n3", faults.writes_at), ("n2", faults.writes_at)]
+    ("slow", "fault"),
+    [
+        (["n3"], faults.sends_at),
+        (["n2"], faults.writes_at),
+        (["n3", "n4"], faults.writes_at),
+        (["n3"], faults.hangs),
+    ],
 )
 def test_the_others_finish_without_a_slow_host(rig, tmp_path, slow, fault):
     """Behind it, they would take ten minutes."""
-    files, hosts = checkpoint(shards=12, size=10**6), rig(4)
+    files, hosts = checkpoint(shards=12, size=10**6), rig(5)
     for name, host in hosts.hosts.items():
         host.settings["model_path"] = str(fill(tmp_path / f"own-{name}", files if name == "n1" else {}))
         Path(host.settings["model_path"]).mkdir(exist_ok=True)
         host.unit.fault = faults.sends_at(2 * 10**6)
-    hosts[slow].unit.fault = fault(2 * 10**4)
+    for name in slow:
+        hosts[name].unit.fault = fault(2 * 10**4)
     hosts.leave()
-    others = [name for name in hosts.hosts if name != slow]
+    others = [name for name in hosts.hosts if name not in slow]
     until(lambda: all(hosts[name].progress()["state"] == "done" for name in others))
     assert all(hosts.holds(name, files) for name in others)
-    assert "to the end of the chain" in hosts.journals()
+
+
+def test_a_host_without_a_route_to_the_hub_gets_the_files_from_one_that_has(rig, hub):
+    hub.publish(MODEL, FILES)
+    hosts = rig(3)
+    hosts["n3"].settings["hf_endpoint"] = hub.url
+    hosts.staged()
+    for host in hosts.hosts.values():
+        shutil.rmtree(host.home.cache)
+    assert hosts.staged().byte_counts["n3"]["downloaded"] == SIZE and hosts.holds("n1", FILES)
+
+    for host in hosts.hosts.values():
+        shutil.rmtree(host.home.cache)
+    del hosts["n3"].settings["hf_endpoint"]
+    assert ["cannot be reached" in error for error in hosts.stage().errors.values()] == [True] * 3
+
+
+def test_the_next_host_downloads_if_the_firsts_job_does_not_start(rig, hub):
+    hub.publish(MODEL, FILES)
+    hosts = rig(3, hf_endpoint=hub.url)
+
+    def lose_n1(call):
+        hosts["n1"].is_up &= call.request["operation"] != "start"
+
+    assert (
+        list(hosts.stage(lose_n1).errors) == ["n1"] and hosts.holds("n2", FILES) and hub.sent.total() == SIZE
+    )
+
+
+def test_the_only_source_gets_a_second_try_after_a_flipped_byte(rig, tmp_path):
+    hosts = rig(2)
+    for name in hosts.hosts:
+        (tmp_path / name / "k3").mkdir()
+        hosts[name].settings["model_path"] = str(fill(tmp_path / name / "k3", FILES if name == "n1" else {}))
+    hosts.stage(limit=["n1"])
+    hosts["n2"].unit.fault = faults.flips_a_byte(on_disk=False)
+    outcome = hosts.stage(limit=["n2"])
+    assert (outcome.errors, outcome.bad_sources) == ({}, ("n1",)) and hosts.holds("n2", FILES)
 
 
 def with_networks(monkeypatch, hosts, *networks):

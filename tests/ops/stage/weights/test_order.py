@@ -1,8 +1,10 @@
 """The choice of a file's source, and of the host that goes to the end of the chain."""
 
+from dataclasses import replace
+
 import pytest
 
-from k3prov.agent.weights.chain import Measurement, Position, SlowHostDetector, choose_source
+from k3prov.agent.weights.chain import SLOW_LEVEL, Measurement, Position, SlowHostDetector, choose_source
 from k3prov.agent.weights.hub_http import needs_client
 from k3prov.agent.weights.peers import PeerStatus
 from k3prov.agent.weights.spec import Peer
@@ -46,28 +48,41 @@ def test_the_hosts_that_had_the_weights_share_the_reading():
     assert choose_source(position, "f", lambda _: HAS, ["a"], {"b": 1}) == ("copy", "b")
 
 
-def moves(host, *measurements, last_moved=IDLE):
-    detector = SlowHostDetector()
-    return [detector.to_move(Position(PEERS, host), each, last_moved) for each in measurements]
+RELAY, HOLDER = PeerStatus(rate=100, is_relay=True), IDLE
 
 
-def test_the_sender_of_a_slow_link_is_moved_then_the_receiver_and_then_nobody_until_it_recovers():
-    slow, good = Measurement(25, 100, False, True), Measurement(90, 100, False, True)
-    assert moves("c", good, slow, slow, slow, good, slow) == [None, "source", "host", None, None, "source"]
+def moves(host, *rates, source=RELAY, known=(), level=0):
+    """After each rate, who is moved: the source, this host aside, or this host among the slow ones."""
+    detector, made = SlowHostDetector(), []
+    for rate in rates:
+        measured = Measurement(rate, source, is_backlog=source is HOLDER)
+        move = detector.move(Position(PEERS, host, level), measured, [PeerStatus(level=level), *known])
+        level = move.level if move and not move.is_source else level
+        made.append(move and ("source" if move.is_source else "slow" if level >= SLOW_LEVEL else "aside"))
+    return made
 
 
-def test_nobody_is_moved_for_a_source_that_is_itself_waiting():
-    assert moves("c", Measurement(100, 100, False, True), Measurement(0, 0, False, True)) == [None, None]
+def test_the_sender_of_a_slow_link_is_moved_then_the_receiver_and_then_nobody_until_it_keeps_up():
+    assert moves("c", 90, 25, 25, 25, 25, 90, 25) == [None, "source", "slow", None, None, "aside", "source"]
+    assert moves("c", 25, 90, 25) == ["source", None, "source"]
 
 
-def test_the_first_host_gives_its_place_up_once_and_the_next_is_held_to_its_rate():
-    def first(rate):
-        return Measurement(rate, 0, is_backlog=True, source_receives=False)
+def test_a_slow_host_tries_once_without_a_sender_that_was_moved_and_a_healthy_one_comes_back():
+    assert moves("c", 25, 25, 25, 25, source=replace(RELAY, level=1)) == ["source", "slow", "source", None]
+    assert moves("c", 25, source=replace(RELAY, rate=25), level=SLOW_LEVEL + 9) == ["aside"]
 
-    moved = PeerStatus(level=1, rate_when_moved=100)
-    assert (moves("b", first(100)), moves("d", first(100))) == (["host"], [None])
-    assert moves("c", first(90), last_moved=moved) == [None]
-    assert moves("c", first(25), last_moved=moved) == ["host"]
+
+def test_a_host_that_is_moved_aside_stays_ahead_of_the_slow_ones():
+    known = [PeerStatus(level=3), PeerStatus(level=SLOW_LEVEL + 7)]
+    assert SlowHostDetector().move(Position(PEERS, "c"), Measurement(25, RELAY, False), known).level == 4
+
+
+def test_the_first_host_gives_its_place_up_once_and_the_next_are_held_to_the_best_rate_there():
+    known = [PeerStatus(level=1, rate_when_first=100), PeerStatus(level=SLOW_LEVEL, rate_when_first=25)]
+    assert (moves("b", 100, source=HOLDER), moves("d", 100, source=HOLDER)) == (["aside"], [None])
+    assert moves("c", 90, source=HOLDER, known=known) == [None]
+    assert moves("c", 25, source=HOLDER, known=known) == ["slow"]
+    assert moves("c", 100, source=PeerStatus(is_relay=True)) == [None]
 
 
 @pytest.mark.parametrize(
@@ -85,3 +100,9 @@ def test_the_first_host_gives_its_place_up_once_and_the_next_is_held_to_its_rate
 )
 def test_hugging_faces_client_runs_where_the_variables_ask_for_it(env, needed):
     assert needs_client(env) == needed
+
+
+def test_a_host_that_waits_for_its_source_blames_nobody_and_does_not_stay_behind_a_slow_one():
+    idle = Measurement(0, RELAY, is_backlog=False, was_idle=True)
+    assert SlowHostDetector().move(Position(PEERS, "c"), idle, []) is None
+    assert SlowHostDetector().move(Position(PEERS, "c", SLOW_LEVEL + 9), idle, []).level == 1
