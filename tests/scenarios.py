@@ -1,6 +1,8 @@
 """The recorded hosts of a molecule scenario: python -m tests.scenarios NAME EPHEMERAL_FOLDER"""
 
+import random
 import socket
+from contextlib import suppress
 import sys
 from pathlib import Path
 
@@ -10,9 +12,12 @@ from tools.machines import address_of, machine
 
 
 def closed_port():
-    with socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        return unused.getsockname()[1]
+    """Below the range from which outgoing connections take theirs, so that it stays free."""
+    for port in random.SystemRandom().sample(range(20000, 28000), 100):
+        with socket.socket() as unused, suppress(OSError):
+            unused.bind(("127.0.0.1", port))
+            return port
+    raise OSError("no free port")
 
 
 def replace_output(made, command, old, new):

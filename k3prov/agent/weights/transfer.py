@@ -40,12 +40,8 @@ class _Stream:
 
 class Transfer:
     def __init__(self, inbox: Inbox, spec: JobSpec, peers: Peers, wake: threading.Event) -> None:
-        self._inbox, self._local, self._task, self._server = (
-            inbox,
-            inbox.local,
-            inbox.local.task,
-            inbox.server,
-        )
+        self._inbox, self._server = inbox, inbox.server
+        self._local, self._task = inbox.local, inbox.local.task
         self._spec, self._peers, self._wake = spec, peers, wake
         self._downloader = Downloader(inbox, spec)
         self._streams: dict[Future[None], _Stream] = {}

@@ -52,7 +52,7 @@ class FolderHost:
             (arrived := local.writer.incoming / "arrived").write_bytes(contents[file.name])
             if number == only:
                 return local.folder
-            assert local.receive(file, arrived, file.digest, None)
+            local.accept(file, arrived, file.digest, None)
         local.record()
         return local.folder
 
