@@ -171,6 +171,8 @@ class SlurmSettings:
     Default: the size of an engine that spans nodes over NVLink, else 0."""
     slurm_options: tuple[str, ...] = variable((), "cluster", schedulers.sbatch_options)
     """More options for every job, such as `--qos=high`. They override k3prov's."""
+    slurm_router_options: tuple[str, ...] | None = variable(None, "cluster", schedulers.sbatch_options)
+    """More options for the router's job, in place of the common ones. Default: `k3prov_slurm_options`."""
     slurm_requeues: int = variable(5, "cluster", values.integer(0, 1000))
     """How often a job that has failed is requeued."""
     slurm_images: dict[str, str] = field(

@@ -83,7 +83,7 @@ def _protections(cluster: Cluster, scheduler: str) -> dict[str, str]:
         checks += " No host is recorded, so RDMA ports and the host's NCCL settings are left to NCCL and UCX."
     return {
         "Checks": checks,
-        "Staging": "Nothing downloads, verifies or pins the weights, and an image's tag may move.",
+        "Staging": "No weights are fetched in advance, verified or pinned, and an image's tag may move.",
         "Access": "There is no TLS, key for each team, rate limit or blocked route. With k3prov_api_key, "
         "vLLM itself checks the key, but not on every path.",
         "Firewall": "Every port of an engine is open. Anyone who reaches the ranks' own ports can run code.",

@@ -24,6 +24,7 @@ def test_the_playbook_writes_what_the_command_does_from_the_recordings(tmp_path)
     written = _contents(tmp_path)
     assert "NCCL_IB_HCA='=mlx5_" in written["engine-1.sbatch"]
     assert all(name in written["NOTES.txt"] for name in report["site_must_supply"])
+    assert report["site_must_supply"]["Staging"].startswith("No weights are fetched in advance")
     variables = ("-e", "k3prov_to=slurm", "-e", f"k3prov_out={tmp_path}")
     assert "changed=0" in playbook("export", ROOT / "inventories/demo-h200", *variables).stdout
     assert _contents(tmp_path) == written

@@ -108,6 +108,7 @@ class Scrubber:
             slurm_partition=None,
             slurm_router_partition=None,
             slurm_options=(),
+            slurm_router_options=None,
             slurm_images={},
             kubernetes_namespace=None,
             kubernetes_weights_claim=None,

@@ -13,6 +13,7 @@ from k3prov.inventory.secrets import API_KEY
 from k3prov.plan.cluster import Cluster
 from k3prov.render.container import GPU_CAPABILITIES
 from k3prov.render.export.model import HUB_CACHE, Export, PortableEngine, PortablePlan, Program, cannot_export
+from k3prov.render.export.needs import engine_needs
 from k3prov.render.export.placeholders import INTERFACE, filled, has_placeholder, shell_lines, shell_word
 from k3prov.render.export.portable import require_same_program, require_same_setup
 from k3prov.render.weights import COMPILE_CACHE
@@ -26,6 +27,7 @@ _VARIABLES = {
     "interface": "POD_INTERFACE",
     "rank": "LWS_WORKER_INDEX",
 }
+_PATH_TYPES = {True: {"type": "Directory"}, False: {"type": "File"}, None: {}}
 _LWS = "leaderworkerset.sigs.k8s.io"
 Pools = Mapping[str, Sequence[PortableEngine]]
 
@@ -79,13 +81,13 @@ def _needs(cluster: Cluster, plan: PortablePlan, name: str) -> Iterator[str]:
         yield f"Nodes that offer {listed(resources)}."
     namespace = settings.kubernetes_namespace or "that kubectl uses"
     yield f"The namespace {namespace}, at the Pod Security level privileged."
-    yield f"The weights of {model} in {listed(dict.fromkeys(map(_weights_place, plan.engines)))}."
+    yield from engine_needs(plan, model, _weights_place)
     if plan.secrets:
         yield f"The Secret {name}-secrets, with {listed(plan.secrets)}."
     if settings.registry_username:
         yield f"The image pull Secret {name}-registry."
     if any(engine.setup.uses_nvlink for engine in plan.engines):
-        yield "NVIDIA's DRA driver, and the label nvidia.com/gpu.clique on each node."
+        yield "NVIDIA's DRA driver 25.8 or newer, and the label nvidia.com/gpu.clique on each node."
 
 
 def _weights_place(engine: PortableEngine) -> str:
@@ -108,9 +110,8 @@ def _pool(
         "lws": lws,
         "replicas": len(engines),
         "size": len(first.hosts),
-        "leader": _rank(name, first.head, first.setup.interface if host_network else None),
-        "worker": first.follower
-        and _rank(name, first.follower, first.setup.interface if host_network else None),
+        "leader": _rank(name, first.head, first.setup.interface, host_network),
+        "worker": first.follower and _rank(name, first.follower, first.setup.interface, host_network),
         "host_network": host_network,
         "arm64": hardware.grace,
         "gpu_resource": _GPU_RESOURCES.get(hardware.brand),
@@ -176,11 +177,13 @@ def _volumes(engine: PortableEngine) -> Iterator[dict[str, dict[str, Any]]]:
     yield volume("shm", {"emptyDir": {"medium": "Memory"}}, "/dev/shm")
     yield volume("cache", {"emptyDir": {}}, COMPILE_CACHE)
     for number, other in enumerate(engine.setup.volumes, start=1):
-        path = {"path": other.source} | ({"type": "DirectoryOrCreate"} if other.create else {})
+        # Without a type, the container runtime makes a folder in place of a missing path.
+        kind = {"type": "DirectoryOrCreate"} if other.create else _PATH_TYPES[other.is_folder]
+        path = {"path": other.source} | kind
         yield volume(f"host-{number}", {"hostPath": path}, other.target, readOnly=other.read_only)
 
 
-def _rank(name: str, program: Program, interface: str | None) -> dict[str, Any]:
+def _rank(name: str, program: Program, interface: str | None, host_network: bool) -> dict[str, Any]:
     """Variables that are the same in every pod go in `env`, where a kustomization can patch them."""
     if reserved := sorted({*program.env, *program.secrets} & set(_VARIABLES.values())):
         raise cannot_export(f"each pod sets {reserved[0]} for itself. Remove it from k3prov_extra_env.")
@@ -188,7 +191,9 @@ def _rank(name: str, program: Program, interface: str | None) -> dict[str, Any]:
     script = render(
         "rank.sh",
         needs_interface=any(INTERFACE in text for text in (*program.argv, *exports.values())),
-        interface=interface and shell_word(interface),
+        interface=shell_word(interface) if interface and host_network else None,
+        host_network=host_network,
+        interface_variables=[key for key, value in exports.items() if INTERFACE in value],
         exports=[f"{key}={shell_word(value, _VARIABLES)}" for key, value in exports.items()],
         command=shell_lines(program.argv, _VARIABLES),
     )

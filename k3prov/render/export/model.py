@@ -32,6 +32,7 @@ class Volume:
     target: str
     read_only: bool = True
     create: bool = False
+    is_folder: bool | None = None  # None where it is not known
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class NodeSetup:
     secrets: tuple[str, ...]
     rdma_ports: tuple[str, ...]
     efa_devices: int | None  # None without EFA, and 0 where no host was recorded
+    needs_efa_image: bool  # it uses EFA, and mounts no libraries for it
     uses_nvlink: bool
     uses_rdma: bool
 

@@ -17,6 +17,7 @@ from k3prov.plan.cluster import Cluster
 from k3prov.plan.command import Command
 from k3prov.plan.deployed_front import DeployedFront
 from k3prov.plan.model import Engine, Service
+from k3prov.plan.nccl_plugin import choose_plugin
 from k3prov.plan.planner import make_plan
 from k3prov.recipes.flags import parse_flags
 from k3prov.render import weights
@@ -138,11 +139,15 @@ def _engine(cluster: Cluster, engine: Engine) -> PortableEngine:
 def _setup(cluster: Cluster, name: str) -> NodeSetup:
     host, service = cluster.inventory.hosts[name], cluster.services(name)["vllm"]
     node, arguments = cluster.planned()[0].nodes[name], split_container_args(host.settings.container_args)
+    choice = choose_plugin(node, host.settings)
+    of_plugin = [mount for mount in choice.mounts if mount in service.mounts] if choice else []
+    # A plugin's folders keep their paths. All else that a plan mounts is a single file.
+    folders = [mount for mount in of_plugin if mount.source == mount.target]
     return NodeSetup(
         model_path=host.settings.model_path and weights.weights_folder(host, service),
         volumes=(
             *(Volume(folder, folder, read_only=False, create=True) for folder in service.volumes),
-            *(Volume(mount.source, mount.target) for mount in service.mounts),
+            *(Volume(mount.source, mount.target, is_folder=mount in folders) for mount in service.mounts),
             *arguments.volumes,
         ),
         container_args=arguments.others,
@@ -150,6 +155,7 @@ def _setup(cluster: Cluster, name: str) -> NodeSetup:
         secrets=host.secrets,
         rdma_ports=node.rdma_ports if cluster.uses_rdma(name) else (),
         efa_devices=len(node.efa_devices) if cluster.uses_efa(name) else None,
+        needs_efa_image=cluster.uses_efa(name) and not of_plugin,
         uses_nvlink=cluster.uses_nvlink(name),
         uses_rdma=cluster.uses_rdma(name),
     )

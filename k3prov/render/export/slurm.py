@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from k3prov.artifacts.image_names import DOCKER_HUB
 from k3prov.common import paths
@@ -25,6 +26,7 @@ from k3prov.render.export.model import (
     Volume,
     cannot_export,
 )
+from k3prov.render.export.needs import engine_needs
 from k3prov.render.export.placeholders import filled, placeholder, shell_lines, shell_word
 from k3prov.render.weights import COMPILE_CACHE
 
@@ -33,11 +35,9 @@ _ROUTER = "router"
 _FIRST_UNPRIVILEGED_PORT = 1024
 # The variables of the templates' scripts.
 _VARIABLES = {name: name for name in ("address", "head", "interface", "rank", "hub", "cache", "run", "PWD")}
-_NEEDS = {
-    "pyxis": "pyxis and enroot",
-    "apptainer": "Apptainer 1.1 or newer",
-    "podman": "Podman 4 or newer with crun",
-}
+_NEEDS = {"apptainer": "Apptainer 1.1 or newer", "podman": "Podman 4 or newer with crun"}
+# What a mounted path must not hold. pyxis writes each into a bash script, within double quotes.
+_UNMOUNTABLE = {"pyxis": ',$`\\"', "apptainer": ",", "podman": ""}
 
 
 def slurm_export(cluster: Cluster, plan: PortablePlan) -> Export:
@@ -61,16 +61,47 @@ def slurm_export(cluster: Cluster, plan: PortablePlan) -> Export:
 
 
 def _needs(cluster: Cluster, plan: PortablePlan) -> Iterator[str]:
-    runtime = _NEEDS[cluster.inventory.settings.slurm_runtime]
+    settings = cluster.inventory.settings
+    runtime = _NEEDS.get(settings.slurm_runtime) or _pyxis_versions(settings, plan)
     yield f"Nodes with {runtime}, curl and ip, and a folder that all of them can write to, to submit from."
-    folders = dict.fromkeys(e.setup.model_path or "your Hugging Face cache" for e in plan.engines)
-    yield f"The weights of {cluster.planned()[1].model} in {listed(folders)}, on every node."
+    if plan.router:
+        nodes, partition = sum(len(engine.hosts) for engine in plan.engines), settings.slurm_router_partition
+        yield (
+            f"A node for the router's job, besides the {count(nodes, 'node')} that the engines take whole. "
+            + (
+                f"It comes from {partition} (k3prov_slurm_router_partition)."
+                if partition
+                else "It needs no GPU, and k3prov_slurm_router_partition names its partition."
+            )
+        )
+    yield from engine_needs(plan, cluster.planned()[1].model, _weights_place)
     if secrets := plan.secrets:
         yield f"The file {SECRETS_FILE} in that folder, with a line NAME=VALUE for {listed(secrets)}."
     if any(engine.setup.uses_nvlink for engine in plan.engines):
         yield "An IMEX domain and channel for each job, from the site's prolog or switch/nvidia_imex."
     if any(map(_segment, plan.engines)):
         yield "topology/block with a block for each NVLink domain, for --segment."
+
+
+def _pyxis_versions(settings: Settings, plan: PortablePlan) -> str:
+    programs = [*plan.router, *(engine.head for engine in plan.engines)]
+    has_digest = any(each.image.digest and each.service not in settings.slurm_images for each in programs)
+    has_space = any(" " in v.source + v.target for engine in plan.engines for v in _volumes(engine))
+    pyxis = "pyxis 0.24 or newer (for a path with a space)" if has_space else "pyxis"
+    return f"{pyxis} and {'enroot 4 or newer (for an image by digest)' if has_digest else 'enroot'}"
+
+
+def _weights_place(engine: PortableEngine) -> str:
+    return f"{engine.setup.model_path or 'your Hugging Face cache'}, on every node"
+
+
+def _volumes(engine: PortableEngine) -> list[Volume]:
+    setup = engine.setup
+    return [
+        Volume(setup.model_path or placeholder("hub"), setup.model_path or HUB_CACHE),
+        Volume(placeholder("cache"), COMPILE_CACHE, read_only=False),
+        *setup.volumes,
+    ]
 
 
 def _common(cluster: Cluster, plan: PortablePlan, job: str, secrets: Sequence[str]) -> dict[str, object]:
@@ -85,6 +116,7 @@ def _common(cluster: Cluster, plan: PortablePlan, job: str, secrets: Sequence[st
         "deployment": plan.name,
         "job": job,
         "runtime": settings.slurm_runtime,
+        "unmountable": shell_word(":" + (_UNMOUNTABLE[settings.slurm_runtime] or ",")),
         "requeues": settings.slurm_requeues,
         "ready_timeout": settings.ready_timeout,
         "request": shell_word(json.dumps(request)),
@@ -100,11 +132,7 @@ def _engine_script(cluster: Cluster, plan: PortablePlan, engine: PortableEngine)
     options = [f"--nodes={len(engine.hosts)}", "--ntasks-per-node=1", "--exclusive", "--mem=0"]
     options += [gpus[settings.slurm_gpus]] if settings.slurm_gpus in gpus and hardware.brand != "cpu" else []
     options += [f"--segment={segment}"] if (segment := _segment(engine)) else []
-    volumes = [
-        Volume(setup.model_path or placeholder("hub"), setup.model_path or HUB_CACHE),
-        Volume(placeholder("cache"), COMPILE_CACHE, read_only=False),
-        *setup.volumes,
-    ]
+    volumes = _volumes(engine)
     container = _container(settings, engine.head, volumes, _engine_options(cluster, engine))
     return render(
         "engine.sbatch",
@@ -130,6 +158,8 @@ def _router_script(cluster: Cluster, plan: PortablePlan) -> str:
     servers = [engine.server_name(rank) for engine in plan.engines for rank in engine.servers]
     variables = {name: f"servers[{name}]" for name in servers}
     partition = settings.slurm_router_partition or settings.slurm_partition
+    if settings.slurm_router_options is not None:
+        settings = replace(settings, slurm_options=settings.slurm_router_options)
     options = ["--nodes=1", "--ntasks=1", "--cpus-per-task=2", "--mem=8G"]
     services = []
     for program in plan.router:
@@ -204,8 +234,11 @@ def _engine_options(cluster: Cluster, engine: PortableEngine) -> list[str]:
             f"{runtime} cannot take {others[0]} from k3prov_container_args. "
             "Only --volume FOLDER:FOLDER[:ro] and --env NAME=VALUE carry over."
         )
-    brand = cluster.planned()[0].hardware.brand if runtime == "apptainer" else ""
-    return {"nvidia": ["--nv"], "amd": ["--rocm"]}.get(brand, [])
+    if runtime == "pyxis":
+        return []
+    gpus = {"nvidia": ["--nv"], "amd": ["--rocm"]}.get(cluster.planned()[0].hardware.brand, [])
+    # The image is read-only, and FlashInfer makes links in site-packages (flashinfer#2834).
+    return ["--writable-tmpfs", *gpus]
 
 
 def _container(
@@ -216,8 +249,9 @@ def _container(
     if program.secrets:
         volumes = [*volumes, Volume(f"{placeholder('PWD')}/{SECRETS_FILE}", paths.SECRETS)]
     mounts = [f"{v.source}:{v.target}{':ro' if v.read_only else ''}" for v in volumes]
-    if runtime != "podman" and (path := next((v for v in volumes if "," in v.source + v.target), None)):
-        raise cannot_export(f"{runtime} cannot mount {path.source}, since its path has a comma.")
+    for path in (path for volume in volumes for path in (volume.source, volume.target)):
+        if character := next((each for each in _UNMOUNTABLE[runtime] if each in path), None):
+            raise cannot_export(f"{runtime} cannot mount {path}, since its path has '{character}'.")
     file = settings.slurm_images.get(program.service)
     if runtime == "pyxis":
         registry, _, rest = str(image).partition("/")

@@ -359,6 +359,10 @@ argument_specs:
           description: More options for every job, such as C(--qos=high). They override k3prov's. List of options.
             The same on all hosts.
           type: raw
+        k3prov_slurm_router_options:
+          description: 'More options for the router''s job, in place of the common ones. Default: C(k3prov_slurm_options).
+            List of options. The same on all hosts.'
+          type: raw
         k3prov_slurm_requeues:
           description: How often a job that has failed is requeued. Integer from 0 to 1000. The same on all hosts.
           type: raw

@@ -34,6 +34,8 @@ LINES = {
     "slurm-time-limit": "slurmstepd-n1: error: *** STEP 2.6 ON n1 CANCELLED AT 2026-08-05T07:00:09 DUE TO TIME LIMIT ***",
     "slurm-preempted": "[2026-08-05T07:00:09.123] error: *** JOB 2 ON n1 CANCELLED AT 2026-08-05T07:00:09 DUE TO PREEMPTION ***",
     "slurm-node-failed": "slurmstepd: error: *** JOB 2 ON n1 CANCELLED AT 2026-08-05T07:00:09 DUE TO NODE FAILURE, SEE SLURMCTLD LOG FOR DETAILS ***",
+    "pyxis-missing": "srun: unrecognized option '--container-image=vllm/vllm-openai:kimi-k3'",
+    "pyxis-import-failed": "slurmstepd: error: pyxis: failed to import docker image",
     "slurm-job-failed": "2026-08-05T07:00:09+0000 k3prov: Failed: n2 lacks a path to mount.",
     "image-missing": "Error: localhost/vllm:1: image not known",
     "docker-down": "docker: Cannot connect to the Docker daemon at unix:///var/run/docker.sock.",

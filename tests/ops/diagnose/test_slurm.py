@@ -36,6 +36,16 @@ def test_a_killed_follower_is_the_cause_and_not_the_head_that_was_stopped_for_it
     assert causes(tmp_path, n1=head, n2=[*loads(), line]) == [(cause, "n2")]
 
 
+def test_a_failed_import_is_the_cause_and_not_the_lines_after_it(tmp_path):
+    lines = [
+        "slurmstepd: error: pyxis: child 15352 failed with error code: 1",
+        "slurmstepd: error: pyxis: failed to import docker image",
+        "slurmstepd: error: pyxis: couldn't start container",
+        "srun: error: n1: task 0: Exited with exit code 1",
+    ]
+    assert causes(tmp_path, n1=lines) == [("pyxis-import-failed", "n1")]
+
+
 def test_in_one_file_for_all_ranks_srun_names_the_node(tmp_path):
     labelled = [f"{rank}: {line}" for rank in (0, 1) for line in loads()]
     assert causes(tmp_path, job=[*labelled, "srun: error: n2: task 1: Killed"]) == [("process-killed", "n2")]

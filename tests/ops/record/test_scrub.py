@@ -153,6 +153,7 @@ def test_the_sites_names_in_its_scheduler_are_left_out(tmp_path):
     names = ("slurm_account", "slurm_partition", "slurm_router_partition")
     settings = dict.fromkeys((*names, "kubernetes_namespace", "kubernetes_weights_claim"), "acme")
     settings |= {"slurm_options": ["--qos=acme"], "slurm_images": {"vllm": "/acme/k3.sif"}}
+    settings |= {"slurm_router_options": ["--qos=acme"]}
     hosts = machines("mi355x", 1)
     bundle(tmp_path, hosts, cluster_of(hosts, **settings))
     assert "acme" not in (tmp_path / "hosts.yml").read_text()

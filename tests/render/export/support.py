@@ -26,6 +26,7 @@ scontrol() {{ printf '%s\\n' $SLURM_JOB_NODELIST; }}
 curl() {{ echo '{{"choices":[{{"text":" Paris"}}]}}'; }}
 ip() {{ echo '2: {INTERFACE} inet 192.0.2.200/24'; }}
 getent() {{ echo 192.0.2.200; }}
+timeout() {{ return 1; }}
 sleep() {{ wait; return 1; }}
 """
 _POD = f"""
@@ -65,12 +66,18 @@ def split_env(words):
     return dict(word.split("=", 1) for word in assignments), words[len(assignments) :]
 
 
-def run_job(folder, script, nodes):
-    """The arguments of srun for each container, by the name of its log."""
+def run_script(folder, script, nodes, expect=0, **env):
+    """The job's number and its output."""
     folder.mkdir(exist_ok=True)
     job = str(len(list(folder.glob("logs/*"))) + 1)
-    env = {"SLURM_JOB_ID": job, "SLURM_JOB_NODELIST": " ".join(nodes), "SLURMD_NODENAME": nodes[0]}
-    run("bash", "-c", _SLURM + script, cwd=folder, env=env | {"HF_HUB_CACHE": "/hub"})
+    env |= {"SLURM_JOB_ID": job, "SLURM_JOB_NODELIST": " ".join(nodes), "SLURMD_NODENAME": nodes[0]}
+    done = run("bash", "-c", _SLURM + script, cwd=folder, env={"HF_HUB_CACHE": "/hub"} | env, expect=expect)
+    return job, done.stdout
+
+
+def run_job(folder, script, nodes):
+    """The arguments of srun for each container, by the name of its log."""
+    job, _ = run_script(folder, script, nodes)
     logs = folder.glob(f"logs/*-{job}.0/*.log")
     return {log.stem: log.read_bytes().decode().split("\0")[:-1] for log in logs}
 

@@ -13,6 +13,7 @@ from tests.render.export.support import (
     offline_cluster,
     pod_template,
 )
+from tests.render.export.test_launches import cluster_named
 from tests.support import BIN, cluster_of, machines
 
 PD = {"prefill": ["n1", "n2"], "decode": ["n3", "n4", "n5", "n6"]}
@@ -88,6 +89,31 @@ def test_the_weights_are_read_only(settings, source, mount):
         assert pod["volumes"][0] == {"name": "weights"} | source
         assert pod["containers"][0]["volumeMounts"][0] == {"name": "weights", "readOnly": True} | mount
         assert {"name": "shm", "emptyDir": {"medium": "Memory"}} in pod["volumes"]
+
+
+def test_a_nodes_path_has_a_type_where_that_is_known():
+    def types(cluster):
+        paths = (volume["hostPath"] for volume in _pods(cluster)[1]["volumes"] if "hostPath" in volume)
+        return {path["path"]: path.get("type") for path in paths}
+
+    aws = types(cluster_named("demo-aws"))
+    assert (aws["/opt/amazon/efa"], aws["/usr/lib/x86_64-linux-gnu/libefa.so.1"]) == ("Directory", "File")
+    assert types(cluster_named("demo-azure"))["/etc/nccl.conf"] == "File"
+    assert types(offline_cluster(2, container_args=["--volume", "/a:/b"]))["/a"] is None
+
+
+@pytest.mark.parametrize(
+    ("host_network", "advice"),
+    [(True, "k3prov_interface"), (False, "GLOO_SOCKET_IFNAME, NCCL_SOCKET_IFNAME in k3prov_extra_env")],
+)
+def test_a_pod_without_an_interface_names_a_setting_that_works(host_network, advice):
+    def script(**settings):
+        head, _ = _pods(offline_cluster(2, kubernetes_host_network=host_network, **settings))
+        return head["containers"][0]["args"][0]
+
+    assert f"Set {advice}." in script()
+    named = {"extra_env": dict.fromkeys(("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"), "net1")}
+    assert "No interface has" not in script(**{"interface": "net1"} if host_network else named)
 
 
 def test_the_router_reaches_each_server_through_a_service_of_its_own():

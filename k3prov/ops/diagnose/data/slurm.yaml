@@ -15,6 +15,16 @@ slurm-node-failed:
   cause: A node of the job failed, though maybe not the one that logged this.
   fix: sinfo --list-reasons names the node. Slurm requeues the job on others.
   source: the messages of Slurm
+pyxis-missing:
+  phrases: ["unrecognized option '--container-image"]
+  cause: This Slurm has no pyxis plugin, so srun cannot start a container.
+  fix: Export again with k3prov_slurm_runtime set to apptainer or podman, or have pyxis and enroot installed.
+  source: the messages of Slurm
+pyxis-import-failed:
+  phrases: ["pyxis: failed to import docker image"]
+  cause: enroot could not pull or unpack the image on this node.
+  fix: The lines after it have enroot's reason. Check k3prov_image, the login in ~/.config/enroot/.credentials and the node's free space. An image by digest needs enroot 4. Or import it once, and name the file in k3prov_slurm_images.
+  source: NVIDIA/pyxis pyxis_slurmstepd.c
 slurm-job-failed:
   kind: symptom
   phrases: ["k3prov: Failed: "]
