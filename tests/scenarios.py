@@ -2,8 +2,8 @@
 
 import random
 import socket
-from contextlib import suppress
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from k3prov.facts import manifest
