@@ -22,6 +22,7 @@ from benchmarks.timing import holds, run, seconds
 from benchmarks.weights_jobs import PORT, STREAMS, make_shards, start_job
 from k3prov.agent.weights.integrity import cores
 from k3prov.agent.weights.listing import File
+from tests.lab import programs
 
 SHARD_MB, ROUNDS = 500, 5
 CPU_TARGET, SPEED_TARGET = 0.55, 1.7
@@ -107,6 +108,7 @@ def _disk_speed() -> float:
 
 def measure() -> tuple[float, bool]:
     """The CPU ratio on the disk, and whether the targets hold."""
+    programs.install(*(name for name in ("rsync", "openssl") if not shutil.which(name)))
     cpu_ratio, disk_speed = compare(DISK)
     print(f"That is {disk_speed:.2f} x as fast. dd alone writes {_disk_speed():.2f} GB/s there.")
     _, speed = compare(MEMORY)

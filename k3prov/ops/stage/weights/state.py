@@ -33,7 +33,7 @@ class StoredModel:
 class HostWeights:
     address: str
     is_target: bool  # the others, such as those outside --limit, only serve files
-    has_rsync: bool
+    has_rsync: bool  # a released field, which staging does not use
     job: Json  # the progress of one that is running, else empty
     locations: dict[Model, StoredModel]
     pins: Pins
