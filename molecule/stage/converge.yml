@@ -19,5 +19,6 @@
         that:
           - outcome.sent_bytes == outcome.model_bytes
           - reported.values() | map(attribute='weights.0.status') == ['verified'] * 4
-          - reported.values() | map(attribute='copied_from') == [[], ['n1'], ['n1'], ['n2']]
+          - reported.values() | map(attribute='copied_bytes') == [0] + [outcome.model_bytes] * 3
+          - "'n3' in reported.n4.copied_from"
           - reported.values() | map(attribute='images') | map('dict2items') | map(attribute='0.value') == [outcome.digest] * 4
