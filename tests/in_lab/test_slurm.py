@@ -133,7 +133,8 @@ class TestWithStandIns:
         install = f"""set -e; ln -s {host_prefix("apptainer")}/bin/apptainer /usr/local/bin/
             for name in standin balancer; do
                 apptainer build --sandbox /srv/$name docker-archive:/opt/k3prov-lab/images/$name.tar
-            done; mkdir /srv/model; chmod -R a+rX /srv/standin /srv/balancer"""
+            done; mkdir /srv/model; chmod -R a+rX /srv/standin /srv/balancer
+            chown -R {lab.OPERATOR}: /srv/standin"""
         for host in slurm.cluster.hosts:
             assert (done := host.run(install)).returncode == 0, done.stderr
         self._export(
@@ -154,6 +155,9 @@ class TestWithStandIns:
         _smoke(slurm.wait_for(router, ENDPOINT), env={"K3PROV_API_KEY": "a $key"})
         head = slurm.wait_for(engine, r"Ready for the router: (\S+)/v1")
         assert _get(f"{head}/standin")["env"]["NOTE"] == AWKWARD
+        # As FlashInfer does. The engine's flag allows it, in an image that belongs to the user.
+        link = "apptainer exec --no-mount cwd {} /srv/standin ln -s a /usr/lib/link"
+        slurm.run(f"! {link.format('')} && {link.format('--writable-tmpfs')}", user=lab.OPERATOR)
 
     def test_prefill_and_decode_answer_through_the_router_also_after_they_swap_nodes(self, slurm, tmp_path):
         groups = {"prefill": ["n1"], "decode": ["n2"]}
