@@ -36,9 +36,8 @@ class ActionModule(Action):
             if findings := blocking_findings(cluster) if cluster.facts else list(reachability(cluster)):
                 return self.send_report(blocked_report(findings))
             cluster.planned()
-        return {
-            "image": image.pending(cluster),
-            "weights": weights.pending(cluster),
-            "together": self.changes_hosts and can_overlap(cluster),
+        pending = {"image": image.pending(cluster), "weights": weights.pending(cluster)}
+        return pending | {
+            "together": self.changes_hosts and all(pending.values()) and can_overlap(cluster),
             "caches": self.changes_hosts and compile_cache.pending(cluster),
         }

@@ -43,9 +43,7 @@ def needs_client(env: Mapping[str, str]) -> bool:
         is_accelerator = name.startswith("HF_XET_") or name == "HF_HUB_ENABLE_HF_TRANSFER"
         if is_accelerator and value.lower() not in ("0", "false", "no", "off"):
             return True
-    proxies = [
-        _variable(env, f"{scheme}_proxy") or _variable(env, "all_proxy") for scheme in ("http", "https")
-    ]
+    proxies = [_proxy(env, scheme) for scheme in ("http", "https")]
     return "@" in env.get("HF_ENDPOINT", "") or any("://" in url and url[:7] != "http://" for url in proxies)
 
 
@@ -156,7 +154,7 @@ def _get(hub: HubSettings, path: str, headers: dict[str, str]) -> HTTPResponse:
 
 def _opener(hub: HubSettings, url: str) -> urllib.OpenerDirector:
     opener, parts, env = urllib.OpenerDirector(), urlsplit(url), hub.env
-    proxy = _variable(env, f"{parts.scheme}_proxy") or _variable(env, "all_proxy")
+    proxy = _proxy(env, parts.scheme)
     if proxy and not _bypasses_proxy(_variable(env, "no_proxy"), parts.netloc, parts.hostname or ""):
         opener.add_handler(
             urllib.ProxyHandler({parts.scheme: proxy if "://" in proxy else f"http://{proxy}"})
@@ -177,6 +175,10 @@ def _bypasses_proxy(no_proxy: str, authority: str, host: str) -> bool:
             if ip_address(host) in ip_network(entry.strip(), strict=False):
                 return True
     return bool(urllib.proxy_bypass_environment(authority, {"no": no_proxy}))  # type: ignore[attr-defined]
+
+
+def _proxy(env: Mapping[str, str], scheme: str) -> str:
+    return _variable(env, f"{scheme}_proxy") or _variable(env, "all_proxy")
 
 
 def _variable(env: Mapping[str, str], name: str) -> str:

@@ -2,7 +2,7 @@
 
 from k3prov.agent.weights.hub_errors import NO_IMAGE
 from k3prov.common.stepper import Stepper
-from k3prov.ops.stage import Calls, image, weights
+from k3prov.ops.stage import Calls
 from k3prov.ops.stage.image.staging import ImageStaging
 from k3prov.ops.stage.weights.coordinator import WeightsOutcome, stage_weights
 from k3prov.plan.cluster import Cluster
@@ -10,7 +10,7 @@ from k3prov.plan.cluster import Cluster
 
 def can_overlap(cluster: Cluster) -> bool:
     """Not under --upgrade, where an image that cannot be staged must leave the weights' pins as they are."""
-    return not cluster.inventory.options.upgrade and image.pending(cluster) and weights.pending(cluster)
+    return not cluster.inventory.options.upgrade
 
 
 def stage_together(cluster: Cluster, images: ImageStaging) -> Calls[WeightsOutcome]:
